@@ -1,0 +1,48 @@
+"""The small model: what further questions cost, and its speed beside transformers' decision pipeline.
+
+python -m benchmarks.small
+"""
+
+import torch
+import transformers
+
+import eojev
+from benchmarks import measure
+from benchmarks.stock import as_pipeline_input
+from eojev.models import SMALL_MODEL
+
+
+def main() -> None:
+    transformers.logging.set_verbosity_error()
+    model = eojev.load("small", device="cpu")
+    stock = transformers.pipeline("decision", model=SMALL_MODEL, device="cpu", dtype=torch.float32)
+    stock.processor.image_processor.do_image_splitting = False
+
+    def ask(*numbers: int):
+        def call(request):
+            questions = list(request["questions"].items())
+            return model.decide([request | {"questions": dict(questions[number] for number in numbers)}])
+
+        return call
+
+    def in_two_calls(request):
+        return ask(0)(request), ask(1)(request)
+
+    rivals = {
+        "one question": ask(0),
+        "two questions in one request": ask(0, 1),
+        "two questions in two calls": in_two_calls,
+        "three questions": ask(0, 1, 2),
+        "three questions, pipeline in float32": lambda request: stock(as_pipeline_input(request)),
+    }
+    seconds = measure.median_seconds(rivals, measure.requests(256, 3), repeats=9)
+    print(measure.describe_machine())
+    for name, taken in seconds.items():
+        print(f"{name:40} {taken:5.2f} s")
+    one, together, apart, three, pipeline = seconds.values()
+    print(f"a second question adds {together / one - 1:.0%} in the same request, {apart / one - 1:.0%} in a later call")
+    print(f"three questions: {pipeline / three:.2f}x the pipeline")
+
+
+if __name__ == "__main__":
+    main()

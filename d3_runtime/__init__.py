@@ -1,0 +1,34 @@
+"""The decision engine: typed questions in, a probability for every allowed answer out.
+
+Importing this package does not import torch; `load` does.
+"""
+
+from d3_runtime.answer import Response, distribution, make_answer
+from d3_runtime.errors import CheckpointError, DecisionError, DownloadError, ImageError, NotEightBitError, RequestError
+from d3_runtime.images import MAX_PIXELS, ImageReader, check_image_size, read_image
+from d3_runtime.loading import load, register
+from d3_runtime.model import DecisionModel
+from d3_runtime.request import Question, Request, parse_questions, render_value
+
+__all__ = [
+    "MAX_PIXELS",
+    "CheckpointError",
+    "DecisionError",
+    "DecisionModel",
+    "DownloadError",
+    "ImageError",
+    "ImageReader",
+    "NotEightBitError",
+    "Question",
+    "Request",
+    "RequestError",
+    "Response",
+    "check_image_size",
+    "distribution",
+    "load",
+    "make_answer",
+    "parse_questions",
+    "read_image",
+    "register",
+    "render_value",
+]

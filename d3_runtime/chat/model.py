@@ -1,0 +1,119 @@
+"""A SmolVLM checkpoint as a decision model.
+
+An option's logit is the log-probability of its words as the reply, less the same for a flat grey image. The
+difference takes out the model's taste for short and common words.
+"""
+
+import logging
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from transformers import Idefics3Config
+
+from d3_runtime.chat.network import load_network
+from d3_runtime.chat.prompt import Query, QueryWriter
+from d3_runtime.chat.tree import TokenTree
+from d3_runtime.checkpoint import Checkpoint
+from d3_runtime.images import ImageReader, Picture
+from d3_runtime.local import LocalModel
+from d3_runtime.model import Logits
+from d3_runtime.placement import Placement
+from d3_runtime.request import Request
+from d3_runtime.tokens import Vocabulary
+
+log = logging.getLogger(__name__)
+
+GREY = Picture.of(Image.new("RGB", (1, 1), (128, 128, 128)))
+REMEMBERED_GREY_SCORES = 4096
+
+
+class ChatModel(LocalModel):
+    # Attention over a tree costs the square of its size, so passes stay small.
+    TOKEN_BUDGETS: ClassVar = {"cpu": 768, "cuda": 4_096}
+
+    def __init__(self, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
+        self.settings = Idefics3Config.from_dict(checkpoint.read_json("config.json"))
+        vision = self.settings.vision_config
+        tokens_per_side = vision.image_size // vision.patch_size // self.settings.scale_factor
+        vocabulary = Vocabulary(checkpoint, self.settings.text_config.max_position_embeddings)
+        self.writer = QueryWriter(vocabulary, tokens_per_side**2)
+        super().__init__(checkpoint.name, checkpoint, placement, image_reader)
+        log.warning("%s is a general chat model, not EO-Jev. Its answers are weak and uncalibrated.", self.name)
+
+    def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
+        asked = [self.writer.queries(request) for request in requests]
+        with self._running():
+            greys = dict.fromkeys(query.showing(GREY) for queries in asked for query in queries if query.pictures)
+            scores = self._score([[grey for grey in greys if grey not in self._grey_scores], *asked])
+            for grey in greys:
+                scores[grey] = self._grey_scores.setdefault(grey, scores.get(grey))
+                self._grey_scores.move_to_end(grey)
+            while len(self._grey_scores) > REMEMBERED_GREY_SCORES:
+                self._grey_scores.popitem(last=False)
+        return [
+            {
+                name: Logits(scores[query] - (scores[query.showing(GREY)] if query.pictures else 0), len(query))
+                for name, query in zip(request.questions, queries, strict=True)
+            }
+            for request, queries in zip(requests, asked, strict=True)
+        ]
+
+    def _score(self, families: Sequence[Sequence[Query]]) -> dict[Query, np.ndarray]:
+        """The log-probability of each reply of each query. A family that fits the budget stays in one pass."""
+        groups = [group for family in families for group in _split(family, self.budget.tokens)]
+        sizes = [len(group[0].opening) + sum(query.own_tokens for query in group) for group in groups]
+        scored = self.budget.run(groups, sizes, self._forward)
+        return {query: scores for group in scored for query, scores in group}
+
+    def _forward(self, groups: Sequence[Sequence[Query]]) -> list[list[tuple[Query, np.ndarray]]]:
+        queries = [query for group in groups for query in group]
+        tree = TokenTree(queries)
+        ids = torch.tensor(tree.ids, device=self.device)
+        x = self.network.get_input_embeddings()(ids).to(self.dtype)
+        if tree.pictures:
+            x[ids == self.writer.image_id] = torch.cat(self.images.embeddings(tree.pictures))
+        sees = torch.from_numpy(tree.visibility()).to(self.device)
+        hidden = self.network.model.text_model(
+            inputs_embeds=x[None], attention_mask=sees[None, None], position_ids=sees.sum(1)[None] - 1, use_cache=False
+        ).last_hidden_state[0]
+        nodes, tokens, replies = torch.tensor(tree.predictions).T
+        predictors, predictor_of_token = nodes.unique(return_inverse=True)
+        log_probabilities = self.network.lm_head(hidden[predictors]).float().log_softmax(-1)
+        totals = np.bincount(replies, weights=log_probabilities[predictor_of_token, tokens].cpu())
+        by_query = iter(np.split(totals, np.cumsum([len(query.replies) for query in queries])))
+        return [[(query, next(by_query)) for query in group] for group in groups]
+
+    def pixel_values(self, pictures: Sequence[Picture]) -> Tensor:
+        """[pictures, 3, side, side] from -1 to 1: each picture whole, with no splitting into crops."""
+        size = (self.settings.vision_config.image_size,) * 2
+        resized = [Image.fromarray(picture.pixels).resize(size, Image.Resampling.LANCZOS) for picture in pictures]
+        pixels = torch.from_numpy(np.array(resized)).to(self.device).permute(0, 3, 1, 2)
+        return (pixels / 127.5 - 1).to(self.dtype)
+
+    def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[Tensor]:
+        model = self.network.model
+        # One image already fills a CPU, and its activations stay in the cache.
+        batches = self.pixel_values(pictures).split(1 if self.device.type == "cpu" else len(pictures))
+        return [image for batch in batches for image in model.connector(model.vision_model(batch).last_hidden_state)]
+
+    def _load_weights(self, placement: Placement) -> None:
+        self.network = load_network(self.checkpoint, self.settings, placement)
+        self._grey_scores: OrderedDict[Query, Any] = OrderedDict()
+
+
+def _split(family: Sequence[Query], budget: int) -> Iterator[list[Query]]:
+    group: list[Query] = []
+    tokens = 0
+    for query in family:
+        if group and tokens + query.own_tokens > budget:
+            yield group
+            group, tokens = [], 0
+        group.append(query)
+        tokens += query.own_tokens
+    if group:
+        yield group

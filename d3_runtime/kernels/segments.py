@@ -1,0 +1,38 @@
+"""Sequences that lie end to end on one token axis, with no padding."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Lengths live on the host, so no kernel waits for the device to learn one."""
+
+    lengths: tuple[int, ...]
+    offsets_cpu: Tensor  # [sequences + 1] int32
+    offsets: Tensor  # the same, on the device
+
+    @classmethod
+    def of(cls, lengths: Iterable[int], device: torch.device) -> "Segments":
+        lengths = tuple(lengths)
+        offsets = torch.tensor([0, *accumulate(lengths)], dtype=torch.int32)
+        return cls(lengths, offsets, offsets.to(device))
+
+    @cached_property
+    def total(self) -> int:
+        return sum(self.lengths)
+
+    @cached_property
+    def longest(self) -> int:
+        return max(self.lengths)
+
+    @cached_property
+    def sequence_of_token(self) -> Tensor:
+        """[tokens] int32."""
+        sequences = torch.arange(len(self.lengths), dtype=torch.int32, device=self.offsets.device)
+        return sequences.repeat_interleave(self.offsets.diff(), output_size=self.total)

@@ -1,0 +1,84 @@
+"""What all models that run in this process share: their weights' place, a lock, a budget and an image cache."""
+
+import contextlib
+import os
+import threading
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+from safetensors import SafetensorError
+
+from d3_runtime.batch import TokenBudget, is_out_of_memory
+from d3_runtime.checkpoint import Checkpoint
+from d3_runtime.errors import CheckpointError
+from d3_runtime.image_cache import ImageCache
+from d3_runtime.images import ImageReader, Picture
+from d3_runtime.model import DecisionModel
+from d3_runtime.placement import Placement
+
+
+class LocalModel(DecisionModel):
+    TOKEN_BUDGETS: ClassVar[dict[str, int]]  # tokens in one forward pass, by device type
+
+    def __init__(self, name: str, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
+        self.checkpoint = checkpoint
+        self._lock = threading.Lock()
+        self._move_to(placement)
+        super().__init__(name, checkpoint.fingerprint(), image_reader)
+
+    @abstractmethod
+    def _load_weights(self, placement: Placement) -> None: ...
+
+    @abstractmethod
+    def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[torch.Tensor]:
+        """One pass of the vision tower: `[tokens, hidden]` for each picture."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.placement.device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.placement.dtype
+
+    def to(self, device: Any = None, dtype: Any = None) -> Self:
+        """Reload on another device or in another dtype, with the kernels and default dtype that suit it."""
+        if isinstance(device, torch.dtype):
+            device, dtype = None, device
+        placement = Placement.choose(self.device if device is None else device, dtype)
+        if placement.device != self.device or (dtype is not None and placement.dtype != self.dtype):
+            with self._lock:
+                self._move_to(placement)
+        return self
+
+    def eval(self) -> Self:
+        """For scripts written for transformers models. A decision model is always in evaluation mode."""
+        return self
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write the checkpoint to `folder` in its published layout, with no code in it."""
+        self.checkpoint.copy_to(Path(folder))
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        """One caller at a time: a forward pass already fills the device."""
+        # Triton launches on the current device, which each thread sets for itself. -1 leaves it alone.
+        with self._lock, torch.no_grad(), torch.cuda.device(self.device if self.device.type == "cuda" else -1):
+            yield
+
+    def _move_to(self, placement: Placement) -> None:
+        name = self.checkpoint.name
+        try:
+            self._load_weights(placement)
+        except (SafetensorError, OSError) as error:
+            raise CheckpointError(f"cannot read the weights of {name}; is a file cut short? ({error})") from error
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise CheckpointError(f"the weights of {name} do not fit in the memory of {placement.device}") from None
+        self.placement = placement
+        self.budget = TokenBudget(self.TOKEN_BUDGETS[placement.device.type])
+        self.images = ImageCache(self._encode_images)

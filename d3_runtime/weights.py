@@ -1,0 +1,32 @@
+"""A checkpoint's tensors into a network that was built without any, so that memory holds them once."""
+
+from safetensors import safe_open
+from torch import Tensor, nn
+
+from d3_runtime.checkpoint import Checkpoint
+from d3_runtime.errors import CheckpointError
+from d3_runtime.placement import Placement
+
+
+def read_backbone(checkpoint: Checkpoint, network: nn.Module, placement: Placement) -> dict[str, Tensor]:
+    """The tensors that `network` has a use for, stored with or without an extra leading `model.`."""
+    wanted = network.state_dict().keys()
+    weights = {}
+    for path in checkpoint.fetch_weights():
+        with safe_open(path, framework="pt") as shard:
+            for stored in shard.keys():  # noqa: SIM118 (not a dict)
+                if (name := stored if stored in wanted else stored.removeprefix("model.")) in wanted:
+                    weights[name] = placement.place(shard.get_tensor(stored))
+    return weights
+
+
+def assign_weights(network: nn.Module, weights: dict[str, Tensor], source: str) -> None:
+    expected = network.state_dict()
+    if missing := [name for name in expected if name not in weights]:
+        raise CheckpointError(f"the checkpoint {source} lacks {len(missing)} tensors, such as {missing[0]}")
+    for name, slot in expected.items():
+        if weights[name].shape != slot.shape:
+            shapes = f"has shape {list(weights[name].shape)}, but config.json implies {list(slot.shape)}"
+            raise CheckpointError(f"in the checkpoint {source}, {name} {shapes}")
+    network.load_state_dict({name: weights[name] for name in expected}, assign=True)
+    network.requires_grad_(False).eval()

@@ -1,0 +1,31 @@
+"""The `eojev` command. Each subcommand imports its heavy dependencies when it runs."""
+
+import logging
+import sys
+
+import click
+
+from eojev.cli import ask, demo
+from eojev.cli.console import NoticeHandler, fail
+
+
+@click.group(commands=[demo.demo, ask.ask], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="eojev")
+def app() -> None:
+    """Typed questions about satellite and aerial imagery, with a probability for every answer."""
+
+
+def main() -> None:
+    for package in ("eojev", "d3_runtime"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [NoticeHandler()], False
+        logger.setLevel(logging.INFO)
+    try:
+        app(prog_name="eojev")
+    except Exception as error:
+        from d3_runtime import DecisionError
+
+        if not isinstance(error, DecisionError | OSError):
+            raise
+        fail(str(error))
+        sys.exit(1)

@@ -1,0 +1,53 @@
+"""The terminal. Results go to standard output; notices, progress and errors to standard error."""
+
+import logging
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rich.bar import Bar
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from d3_runtime import Response
+
+# No markup or emoji codes: brackets and colons in a user's text are text.
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+class NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        err.print(record.getMessage(), style="yellow" if record.levelno >= logging.WARNING else "dim", soft_wrap=True)
+
+
+def fail(message: str) -> None:
+    err.print(Text.assemble(("Error: ", "bold red"), message), soft_wrap=True)
+
+
+def print_bars(title: str, rows: Iterable[tuple[str, float, str]]) -> None:
+    """A bar chart of (name, share of 1, figure)."""
+    rows = list(rows)
+    longest = max((share for _, share, _ in rows), default=0)
+    table = Table.grid(padding=(0, 2))
+    table.add_column()
+    table.add_column(overflow="fold")
+    table.add_column()
+    table.add_column(justify="right")
+    for name, share, figure in rows:
+        bar = Text("#" * round(30 * share)) if out.options.ascii_only else Bar(1, 0, share, width=30, color="cyan")
+        table.add_row("", name, bar, figure, style="bold" if share == longest else None)
+    out.print(title, style="bold")
+    out.print(table)
+    out.print()
+
+
+def print_response(response: "Response", instructions: dict[str, str]) -> None:
+    for name, options in response.bars().items():
+        answer = response["answers"][name]
+        title = f"{name}: {instructions[name]}" if instructions[name] else name
+        if answer["type"] == "score":
+            title += f" (expected level {answer['score']:.2f} of 0 to {len(options) - 1})"
+        print_bars(title, ((option, p, f"{p:.1%}") for option, p in options))
+    out.print(f"{response['model']}, {response['usage']['input_tokens']:,} input tokens", style="dim")

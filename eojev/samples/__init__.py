@@ -1,0 +1,8 @@
+"""Real imagery that ships with the package. NOTICE credits it."""
+
+from pathlib import Path
+
+
+def sample(name: str = "yellowstone_road.jpg") -> Path:
+    """The path of a bundled image."""
+    return Path(__file__).with_name(name)

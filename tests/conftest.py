@@ -1,0 +1,65 @@
+import functools
+import http.server
+import threading
+
+import pytest
+
+from benchmarks.random_checkpoint import SHAPES, import_stock_qwen_without_fla, variant, write_checkpoint
+
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-weights", action="store_true", help="download EO-Jev (17 GB) and check its model card")
+
+
+def pytest_collection_modifyitems(items):
+    import torch
+
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """Eight random layers in the published layout, with the real vocabulary."""
+    import_stock_qwen_without_fla()
+    return write_checkpoint(tmp_path_factory.mktemp("checkpoints") / "tiny", SHAPES["tiny"])
+
+
+@pytest.fixture(scope="session")
+def causal_checkpoint(checkpoint):
+    return variant(checkpoint, checkpoint.with_name("causal"), decision_config={"attention_mode": None})
+
+
+@pytest.fixture(scope="session")
+def model(checkpoint):
+    import eojev
+
+    return eojev.load(checkpoint, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def smolvlm():
+    import eojev
+
+    return eojev.load(SMOLVLM, device="cpu")
+
+
+@pytest.fixture
+def serve():
+    """Start a local HTTP server for a handler class or a folder, and return its address."""
+    servers = []
+
+    def start(handler):
+        if not isinstance(handler, type):
+            handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=handler)
+        servers.append(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=servers[-1].serve_forever, args=(0.02,), daemon=True).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
