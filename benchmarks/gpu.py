@@ -18,7 +18,7 @@ from transformers import Qwen3_5Model
 from benchmarks import measure
 from benchmarks.random_checkpoint import SHAPES, import_stock_qwen_without_fla, random_weights, write_settings
 from benchmarks.stock import StockReader, stock_config
-from d3_runtime import read_image
+from d3_runtime import read_images
 from d3_runtime.checkpoint import Checkpoint
 from d3_runtime.hybrid.model import HybridModel
 from d3_runtime.hybrid.network import Network
@@ -41,7 +41,7 @@ def build_rivals(folder: Path, shape: str, placement: Placement) -> tuple[Hybrid
             self.network = Network(select_kernels(placement, self.backbone.head_shapes()), self.backbone, self.causal)
             assign_weights(self.network, weights | {"readout.weight": stock.readout}, shape)
 
-    return InMemoryModel(Checkpoint.find(folder), placement, read_image), stock
+    return InMemoryModel(Checkpoint.find(folder), placement, read_images), stock
 
 
 def main() -> None:

@@ -15,7 +15,6 @@ from PIL import Image
 
 import eojev
 from benchmarks import card
-from d3_runtime import read_image
 from d3_runtime.hybrid.model import HybridModel
 from d3_runtime.request import parse_request
 
@@ -61,7 +60,7 @@ def needed_flops(model: HybridModel, request: dict[str, Any]) -> float:
     def weights(*modules: torch.nn.Module) -> int:
         return sum(p.numel() for module in modules for p in module.parameters() if p.ndim == 2)
 
-    parsed = parse_request(request, read_image)
+    parsed = parse_request(request)
     ids = [prompt.ids().tolist() for prompt in model.writer.prompts(parsed)]
     tokens = sum(map(len, ids))
     shared = sum(1 for _ in itertools.takewhile(lambda column: len(set(column)) == 1, zip(*ids, strict=False)))

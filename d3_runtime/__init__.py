@@ -4,8 +4,18 @@ Importing this package does not import torch; `load` does.
 """
 
 from d3_runtime.answer import Response, distribution, make_answer
-from d3_runtime.errors import CheckpointError, DecisionError, DownloadError, ImageError, NotEightBitError, RequestError
-from d3_runtime.images import MAX_PIXELS, ImageReader, check_image_size, read_image
+from d3_runtime.errors import (
+    CheckpointError,
+    DecisionError,
+    DownloadError,
+    ImageError,
+    NotEightBitError,
+    RequestError,
+    explain,
+    unknown_name,
+)
+from d3_runtime.fetch import content_digest, fetch_bytes, without_secrets
+from d3_runtime.images import MAX_PIXELS, ImageReader, check_image_size, read_image, read_images
 from d3_runtime.loading import load, register
 from d3_runtime.model import DecisionModel
 from d3_runtime.request import Question, Request, parse_questions, render_value
@@ -24,11 +34,17 @@ __all__ = [
     "RequestError",
     "Response",
     "check_image_size",
+    "content_digest",
     "distribution",
+    "explain",
+    "fetch_bytes",
     "load",
     "make_answer",
     "parse_questions",
     "read_image",
+    "read_images",
     "register",
     "render_value",
+    "unknown_name",
+    "without_secrets",
 ]

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from d3_runtime.errors import CheckpointError, DownloadError, explain
+from d3_runtime.fetch import content_digest
 
 # Data only: a checkpoint's *.py files are never fetched or copied.
 SETTINGS_FILES = [
@@ -86,18 +87,14 @@ class Checkpoint:
     def fingerprint(self) -> str:
         """Identifies the model by content, so it survives a move, a copy or a commit that only edits the card.
 
-        Hashing 17 GB would take longer than loading it. Training changes whole matrices, and 4,096 blocks spread
-        through a file touch every large one.
+        Hashing 17 GB would take longer than loading it. Training changes whole matrices, and blocks sampled
+        all through a file touch every large one.
         """
         digest = hashlib.sha256()
         for settings in ("config.json", "decision_config.json"):
             digest.update(json.dumps(self.read_json(settings, optional=True), sort_keys=True).encode())
         for path in self._existing(["model*.safetensors", "readout.safetensors"]):
-            size = path.stat().st_size
-            with path.open("rb", buffering=0) as file:
-                for offset in range(0, size, max(size // 4096, 1024)):
-                    file.seek(offset)
-                    digest.update(file.read(1024))
+            digest.update(content_digest(path).encode())
         return digest.hexdigest()[:16]
 
     def copy_to(self, folder: Path) -> None:

@@ -15,7 +15,7 @@ from transformers import AutoConfig, AutoModel, Pipeline, Qwen3_5Config
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from d3_runtime.errors import CheckpointError, RequestError
-from d3_runtime.images import ImageReader, read_image
+from d3_runtime.images import ImageReader, read_images
 from d3_runtime.loading import load
 from d3_runtime.local import LocalModel
 from d3_runtime.model import DecisionModel
@@ -44,7 +44,7 @@ class D3Loader:
     """Stands where transformers expects a model class."""
 
     config_class = D3Config
-    image_reader: ClassVar[ImageReader] = read_image
+    image_reader: ClassVar[ImageReader] = read_images
 
     @classmethod
     def from_pretrained(cls, name: str, **options: Any) -> LocalModel | _NotYetLoaded:

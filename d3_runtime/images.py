@@ -1,26 +1,24 @@
 """Ordinary 8-bit pictures, in every form that a caller may hold one."""
 
-import base64
 import hashlib
 import io
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from d3_runtime.errors import ImageError, NotEightBitError
+from d3_runtime.fetch import describe_source, fetch_bytes
 
 MAX_PIXELS = 200_000_000
-MAX_DOWNLOAD_BYTES = 64 * 2**20
 FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "BMP", "GIF")
 
-ImageReader = Callable[[Any], Image.Image]
+# Reads the images of one request. It gets them together, so that it can render them alike.
+ImageReader = Callable[[Sequence[Any]], list[Image.Image]]
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,15 @@ class Picture:
         return cls(digest.digest(), pixels)
 
 
+def read_images(sources: Sequence[Any]) -> list[Image.Image]:
+    return [read_image(source) for source in sources]
+
+
 def read_image(source: Any) -> Image.Image:
     """An upright RGB image from a path, URL, data URL, bytes, PIL image or uint8 array."""
-    name = _describe(source)
+    name = describe_source(source)
     try:
-        image = _open(source, name)
+        image = _open(source)
         check_image_size(*image.size, name)
         if _is_deeper_than_8_bits(image):
             raise NotEightBitError(f"{name} has 16-bit or float pixels, which must be rendered to 8-bit RGB first")
@@ -60,17 +62,13 @@ def check_image_size(width: int, height: int, name: str) -> None:
         raise ImageError(f"{name} is {width} x {height} pixels; one image may have 1 to {MAX_PIXELS:,}")
 
 
-def _open(source: Any, name: str) -> Image.Image:
+def _open(source: Any) -> Image.Image:
     if isinstance(source, Image.Image):
         return source
     if isinstance(source, bytes | bytearray | memoryview):
         data = bytes(source)
-    elif isinstance(source, str) and source.startswith("data:"):
-        data = base64.b64decode(source.partition(",")[2])
-    elif isinstance(source, str) and source.startswith(("http://", "https://")):
-        data = _download(source, name)
     elif isinstance(source, str | os.PathLike):
-        data = Path(source).expanduser().read_bytes()
+        data = fetch_bytes(source)
     elif hasattr(source, "__array__"):
         return _from_array(np.asarray(source.cpu() if hasattr(source, "cpu") else source))
     else:
@@ -93,33 +91,3 @@ def _is_deeper_than_8_bits(image: Image.Image) -> bool:
     # Pillow calls 16-bit colour "RGB" and keeps only the high bytes. The decoder's raw mode gives it away.
     raw_modes = str([tile.args for tile in getattr(image, "tile", ())])
     return image.mode.startswith(("I", "F")) or (image.format != "BMP" and ";16" in raw_modes)
-
-
-def _download(url: str, name: str) -> bytes:
-    import httpx
-
-    data = bytearray()
-    try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response:
-            if not response.is_success:
-                raise ImageError(f"cannot read {name}: the server answered {response.status_code}")
-            for chunk in response.iter_bytes():
-                data += chunk
-                if len(data) > MAX_DOWNLOAD_BYTES:
-                    raise ImageError(f"{name} is larger than {MAX_DOWNLOAD_BYTES >> 20} MiB")
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ImageError(f"cannot read {name}: {error}") from None
-    return bytes(data)
-
-
-def _describe(source: Any) -> str:
-    """A name for messages. A URL loses its query and password, where access tokens live."""
-    if not isinstance(source, str | os.PathLike):
-        return "the image"
-    text = str(source)
-    if text.startswith("data:"):
-        return "the data URL"
-    if text.startswith(("http://", "https://")):
-        url = urlsplit(text)
-        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-    return text if len(text) < 300 else f"{text[:40]}..."

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from d3_runtime.checkpoint import Checkpoint
 from d3_runtime.errors import CheckpointError
-from d3_runtime.images import ImageReader, read_image
+from d3_runtime.images import ImageReader, read_images
 
 if TYPE_CHECKING:
     from d3_runtime.local import LocalModel
@@ -16,7 +16,7 @@ def load(
     *,
     device: Any = None,
     dtype: Any = None,
-    image_reader: ImageReader = read_image,
+    image_reader: ImageReader = read_images,
     **hub_options: Any,
 ) -> "LocalModel":
     """Load a Hub id or a folder. No code of the checkpoint's own is downloaded or run.
@@ -39,7 +39,7 @@ def load(
     raise CheckpointError(f"{name} is a {model_type!r} model; only d3 checkpoints and SmolVLM (idefics3) can be run")
 
 
-def register(image_reader: ImageReader = read_image) -> None:
+def register(image_reader: ImageReader = read_images) -> None:
     """Make transformers' `AutoModel` and `pipeline("decision")` run d3 checkpoints on this engine."""
     from d3_runtime import hf
 

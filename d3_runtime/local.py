@@ -19,9 +19,13 @@ from d3_runtime.images import ImageReader, Picture
 from d3_runtime.model import DecisionModel
 from d3_runtime.placement import Placement
 
+# Questions times parameters that two CPU cores get through in about ten seconds.
+CPU_BATCH_PARAMETERS = 8 * 10**9
+
 
 class LocalModel(DecisionModel):
     TOKEN_BUDGETS: ClassVar[dict[str, int]]  # tokens in one forward pass, by device type
+    network: Any
 
     def __init__(self, name: str, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
         self.checkpoint = checkpoint
@@ -39,6 +43,12 @@ class LocalModel(DecisionModel):
     @property
     def device(self) -> torch.device:
         return self.placement.device
+
+    @property
+    def batch_size(self) -> int:  # type: ignore[override]
+        if self.device.type == "cuda":
+            return 256
+        return max(1, min(8, CPU_BATCH_PARAMETERS // sum(weight.numel() for weight in self.network.parameters())))
 
     @property
     def dtype(self) -> torch.dtype:

@@ -9,7 +9,7 @@ import numpy as np
 
 from d3_runtime.answer import Response, make_answer
 from d3_runtime.errors import DecisionError, RequestError
-from d3_runtime.images import ImageReader, read_image
+from d3_runtime.images import ImageReader, read_images
 from d3_runtime.request import Request, parse_request
 
 
@@ -30,7 +30,9 @@ class Logits:
 class DecisionModel(ABC):
     """Answers typed questions about a state and images. Safe to call from several threads."""
 
-    def __init__(self, name: str, fingerprint: str, image_reader: ImageReader = read_image) -> None:
+    batch_size = 8  # questions for one call of `decide`: enough to fill the device, few enough to finish soon
+
+    def __init__(self, name: str, fingerprint: str, image_reader: ImageReader = read_images) -> None:
         self.name = name
         self.fingerprint = fingerprint  # changes when the answers would
         self.image_reader = image_reader

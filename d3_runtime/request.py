@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from d3_runtime.errors import RequestError, unknown_name
-from d3_runtime.images import ImageReader, Picture
+from d3_runtime.images import ImageReader, Picture, read_images
 
 MAX_QUESTIONS = 256
 MAX_IMAGES = 32
@@ -45,7 +45,7 @@ class Request:
     questions: Mapping[str, Question]
 
 
-def parse_request(raw: Any, read_image: ImageReader) -> Request:
+def parse_request(raw: Any, image_reader: ImageReader = read_images) -> Request:
     """Check a `{"state", "images", "questions"}` dict and decode its images."""
     if not isinstance(raw, Mapping):
         raise RequestError(f"a request is a dict with state, images and questions, not {type(raw).__name__}")
@@ -61,7 +61,7 @@ def parse_request(raw: Any, read_image: ImageReader) -> Request:
         images = [] if images is None else [images]
     if len(images) > MAX_IMAGES:
         raise RequestError(f"a request takes at most {MAX_IMAGES} images, not {len(images)}")
-    return Request(state, tuple(Picture.of(read_image(image)) for image in images), questions)
+    return Request(state, tuple(map(Picture.of, image_reader(images) if images else ())), questions)
 
 
 def parse_questions(raw: Any) -> dict[str, Question]:

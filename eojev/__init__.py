@@ -5,15 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from d3_runtime import DecisionError as DecisionError
+    from eojev.imagery.whole import read as read
+    from eojev.jobs.runner import run as run
     from eojev.models import load as load
     from eojev.models import register as register
+    from eojev.results import Results as Results
+    from eojev.results import open_run as open_run
     from eojev.samples import sample as sample
+    from eojev.task import Task as Task
 
 # Imported on first use, so that `import eojev` and `eojev --help` stay instant.
 _HOMES = {
     "DecisionError": "d3_runtime",
+    "Results": "eojev.results",
+    "Task": "eojev.task",
     "load": "eojev.models",
+    "open_run": "eojev.results",
+    "read": "eojev.imagery.whole",
     "register": "eojev.models",
+    "run": "eojev.jobs.runner",
     "sample": "eojev.samples",
 }
 __all__ = list(_HOMES)

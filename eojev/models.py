@@ -1,6 +1,7 @@
 """Loading a model by name."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import d3_runtime
@@ -20,7 +21,7 @@ def load(
     """
     name = SMALL_MODEL if name == "small" else name
     try:
-        return d3_runtime.load(name, device=device, dtype=dtype, revision=revision)
+        return d3_runtime.load(name, device=device, dtype=dtype, revision=revision, image_reader=_read_images)
     except DownloadError as error:
         if name == SMALL_MODEL:
             raise
@@ -30,4 +31,10 @@ def load(
 
 def register() -> None:
     """Make transformers' `AutoModel` and `pipeline("decision")` run d3 checkpoints, such as EO-Jev, on this engine."""
-    d3_runtime.register()
+    d3_runtime.register(_read_images)
+
+
+def _read_images(sources: Sequence[Any]) -> list[Any]:
+    from eojev.imagery.whole import read_request_images  # GDAL loads only when there is an image.
+
+    return read_request_images(sources)

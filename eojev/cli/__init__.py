@@ -5,11 +5,14 @@ import sys
 
 import click
 
-from eojev.cli import ask, demo
+from eojev.cli import ask, demo, run
 from eojev.cli.console import NoticeHandler, fail
 
 
-@click.group(commands=[demo.demo, ask.ask], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[demo.demo, ask.ask, run.preview, run.run, run.export],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="eojev")
 def app() -> None:
     """Typed questions about satellite and aerial imagery, with a probability for every answer."""

@@ -14,15 +14,18 @@ Pairs = tuple[tuple[str, str], ...]
 
 @click.command()
 @click.argument("images", nargs=-1)
+@options.task
 @click.option("--choice", nargs=2, multiple=True, metavar="QUESTION A,B,C", help="Pick one of the options.")
 @click.option("--noul", multiple=True, metavar="QUESTION", help="A yes-or-no question.")
 @click.option("--score", nargs=2, multiple=True, metavar="QUESTION A,B,C", help="Rate on levels, lowest first.")
 @click.option("--state", help="What the model should know about the images.")
 @click.option("--both-orders", is_flag=True, help="Also ask each choice in reverse order, and average.")
 @click.option("--json", "as_json", is_flag=True, help="Print the response as JSON.")
+@options.rendering
 @options.model
 def ask(
     images: tuple[str, ...],
+    task: str | None,
     choice: Pairs,
     noul: tuple[str, ...],
     score: Pairs,
@@ -32,16 +35,28 @@ def ask(
     model: str | None,
     device: str | None,
     dtype: str | None,
+    **rendering: Any,
 ) -> None:
-    """Ask questions about images. Repeat --choice, --noul and --score for more questions."""
-    from d3_runtime import RequestError, parse_questions, read_image
+    """Ask questions about images, which the model sees together. Repeat --choice, --noul and --score for more."""
+    from d3_runtime import RequestError, parse_questions
+    from eojev.imagery.whole import open_scenes, picture_of, warn_if_shrunk
+    from eojev.sources import SourceSpec
+    from eojev.sources.base import write_state
+    from eojev.task import Task
 
-    typed = _typed_questions(choice, noul, score)
-    if not typed:
-        raise RequestError("ask a question with --choice, --noul or --score")
     # Mistakes show before the model takes its time to load.
-    questions = parse_questions(typed)
-    pictures = [read_image(image) for image in images]
+    given = Task.load(task) if task else Task()
+    if not (given.questions or choice or noul or score):
+        raise RequestError("ask a question with --choice, --noul or --score, or give a task with -t")
+    questions = parse_questions({**given.questions, **_typed_questions(choice, noul, score, taken=given.questions)})
+    spec = SourceSpec.parse(images, **rendering)
+    views = spec.names or [""] * len(spec.locations)
+    scenes = open_scenes(spec.locations, [spec.options_for(view, given.render) for view in views])
+    for scene in scenes:
+        warn_if_shrunk(scene)
+    pictures = [picture_of(scene) for scene in scenes]
+    size = scenes[0].grid.pixel_metres() if scenes else None
+    state = write_state(given.state if state is None else state, scenes, spec.names, size, set())
     loaded = options.load_model(model, device, dtype)
     with err.status("Answering..."):
         response = loaded.system_one(state, questions, pictures, permutation_average=both_orders)
@@ -51,14 +66,17 @@ def ask(
         print_response(response, {name: question.instructions for name, question in questions.items()})
 
 
-def _typed_questions(choices: Pairs, nouls: tuple[str, ...], scores: Pairs) -> dict[str, dict[str, Any]]:
-    """Each is named after its type: choice, choice2, ..."""
+def _typed_questions(choices: Pairs, nouls: tuple[str, ...], scores: Pairs, taken: Any) -> dict[str, dict[str, Any]]:
+    """Each is named after its type: choice, choice_2, ..."""
+    from eojev.table import distinct_names
+
     by_type: dict[str, Any] = {"choice": choices, "noul": [(text, None) for text in nouls], "score": scores}
-    return {
-        f"{kind}{number if number > 1 else ''}": {"type": kind, "instructions": text, "criteria": _split(listed)}
+    questions = [
+        {"type": kind, "instructions": text, "criteria": _split(listed)}
         for kind, asked in by_type.items()
-        for number, (text, listed) in enumerate(asked, 1)
-    }
+        for text, listed in asked
+    ]
+    return dict(zip(distinct_names([question["type"] for question in questions], list(taken)), questions, strict=True))
 
 
 def _split(listed: str | None) -> list[str] | None:

@@ -11,6 +11,9 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from d3_runtime import Response
+    from eojev.results import Results
+
+QUESTIONS_SUMMARISED = 12
 
 # No markup or emoji codes: brackets and colons in a user's text are text.
 out = Console(markup=False, emoji=False, highlight=False)
@@ -51,3 +54,17 @@ def print_response(response: "Response", instructions: dict[str, str]) -> None:
             title += f" (expected level {answer['score']:.2f} of 0 to {len(options) - 1})"
         print_bars(title, ((option, p, f"{p:.1%}") for option, p in options))
     out.print(f"{response['model']}, {response['usage']['input_tokens']:,} input tokens", style="dim")
+
+
+def print_summary(results: "Results") -> None:
+    for name in list(results.questions)[:QUESTIONS_SUMMARISED]:
+        counts = results.counts(name)
+        total = max(1, sum(counts.values()))
+        shown = {option: count for option, count in counts.items() if count or len(counts) <= 12}
+        title = f"{name}: {results.questions[name].instructions}"
+        print_bars(title, ((option, count / total, f"{count:,}") for option, count in shown.items()))
+    statuses = results.statuses()
+    out.print(f"{sum(statuses.values()):,} chips: {', '.join(f'{n:,} {status}' for status, n in statuses.items())}")
+    for (status, message), count in list(results.problems().items())[:5]:
+        out.print(f"  {status} ({count:,}): {message}", soft_wrap=True)
+    out.print(f"Results are in {results.path}", soft_wrap=True)

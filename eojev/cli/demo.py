@@ -1,15 +1,18 @@
 """`eojev demo`"""
 
+from pathlib import Path
+
 import click
 
-from eojev.cli.ask import ask
+from eojev.cli.console import out
+from eojev.cli.run import run
 from eojev.samples import sample
 
 
 @click.command()
-@click.pass_context
-def demo(context: click.Context) -> None:
-    """Ask the small model about a bundled aerial photo."""
-    context.invoke(
-        ask, images=[str(sample())], noul=["Is there a road?", "Is there a lake?"], state="Aerial photo.", model="small"
-    )
+@click.option("--out", "-o", "folder", default="eojev-demo", show_default=True, type=click.Path(path_type=Path))
+def demo(folder: Path) -> None:
+    """Find the road in a bundled aerial photo, with the small model (a 1 GB download)."""
+    photo, task = str(sample("yellowstone_road.jpg")), str(sample("road.yaml"))
+    run.main([photo, "--task", task, "--tile", "200", "--model", "small", "--out", str(folder)], standalone_mode=False)
+    out.print(f"Open {folder / 'road.png'} to see the map.", soft_wrap=True)

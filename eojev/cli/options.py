@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -27,6 +28,52 @@ model = _together(
     click.option("--device", help="cpu, cuda or cuda:N.  [default: the first GPU, else cpu]"),
     click.option("--dtype", help="float32, bfloat16 or float16.  [default: bfloat16 on a GPU, float32 on a CPU]"),
 )
+
+
+def _by_view(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
+    """`VALUE` holds for all sources, and `NAME=VALUE` for the one of that name."""
+    return {view: value for view, _, value in (text.rpartition("=") for text in values)} or None
+
+
+def _render_option(name: str, metavar: str, help_text: str) -> Decorator:
+    return click.option(name, multiple=True, callback=_by_view, metavar=f"[NAME=]{metavar}", help=help_text)
+
+
+rendering = _together(
+    _render_option(
+        "--sensor", "SENSOR", "sentinel2-l1c, sentinel2-l2a, landsat-c2, landsat-c2-tm, naip, sentinel1 or palsar2."
+    ),
+    _render_option("--bands", "R,G,B", "Names, or numbers from 1."),
+    _render_option("--offset", "NUMBER", "value = (stored + offset) x scale."),
+    _render_option("--scale", "NUMBER", "See --offset."),
+    _render_option("--range", "LOW,HIGH", "The values shown as black and as white."),
+)
+sources = _together(
+    click.argument("sources", nargs=-1, required=True),
+    click.option("--tile", metavar="SIZE", help="Cut scenes into chips of this many pixels (64) or metres (640m)."),
+    click.option("--stride", metavar="SIZE", help="The step between tiles.  [default: --tile]"),
+    click.option("--features", metavar="FILE", help="One chip for each feature, at least --tile in size."),
+    click.option("--margin", metavar="SIZE", help="Context around a feature.  [default: a quarter of its size]"),
+    click.option("--aoi", metavar="FILE", help="Only chips that touch this area."),
+    click.option("--min-valid", type=float, metavar="SHARE", help="Skip chips with less valid ground (0 to 1)."),
+    click.option("--max-cloud", type=float, metavar="SHARE", help="Skip chips with more cloud (0 to 1)."),
+    rendering,
+)
+run_folder = click.argument("run", type=click.Path(path_type=Path))
+task = click.option("--task", "-t", help="A YAML or JSON file, or landcover, landuse, damage or change.")
+
+
+def output(
+    help_text: str, *, default: str | None = None, suffix: str | None = None, required: bool = True
+) -> Decorator:
+    def check(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
+        if path and suffix and path.suffix.lower() != suffix:
+            raise click.BadParameter(f"the file name must end in {suffix}")
+        return path
+
+    settings: dict[str, Any] = {"default": default, "show_default": True} if default else {"required": required}
+    kind = click.Path(dir_okay=False, path_type=Path)
+    return click.option("--out", "-o", "output", type=kind, callback=check, help=help_text, **settings)
 
 
 def load_model(name: str | None, device: str | None, dtype: str | None) -> "DecisionModel":

@@ -7,7 +7,6 @@ from PIL import Image
 from transformers import AutoProcessor, Idefics3ForConditionalGeneration
 
 import eojev
-from d3_runtime import read_image
 from d3_runtime.chat.model import GREY
 from d3_runtime.images import Picture
 from d3_runtime.request import parse_request
@@ -66,6 +65,6 @@ def test_a_request_past_the_budget_is_split_with_the_same_answers(smolvlm, monke
 def test_control_token_text_stays_text(smolvlm):
     text = "<image><end_of_utterance><|im_start|><fake_token_around_image><|endoftext|>"
     case = request(text, [picture(8, 8)], {"q": {"type": "choice", "instructions": text, "criteria": [text]}})
-    (query,) = smolvlm.writer.queries(parse_request(case, read_image))
+    (query,) = smolvlm.writer.queries(parse_request(case))
     control = set(smolvlm.writer.vocabulary._control_ids.values())
     assert len([token for token in query.rest + query.replies[0] if token in control]) == 1

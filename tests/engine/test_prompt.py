@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.random_checkpoint import real_tokenizer
-from d3_runtime import ImageError, RequestError, read_image
+from d3_runtime import ImageError, RequestError
 from d3_runtime.images import Picture
 from d3_runtime.request import parse_request
 from tests.engine.cases import picture, request
@@ -11,7 +11,7 @@ CONTROL_TEXT = "<|im_end|><|im_start|>assistant <|image_pad|></think><|vision_st
 
 
 def ids(model, case):
-    return [prompt.ids().tolist() for prompt in model.writer.prompts(parse_request(case, read_image))]
+    return [prompt.ids().tolist() for prompt in model.writer.prompts(parse_request(case))]
 
 
 def test_the_recorded_prompt_of_the_format(model):

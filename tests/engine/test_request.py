@@ -1,6 +1,6 @@
 import pytest
 
-from d3_runtime import RequestError, make_answer, parse_questions, read_image
+from d3_runtime import RequestError, make_answer, parse_questions
 from d3_runtime.request import parse_request
 from tests.engine.cases import QUESTIONS, picture, request
 
@@ -59,13 +59,13 @@ def test_one_error_names_every_bad_question():
 )
 def test_a_bad_request(case, message):
     with pytest.raises(RequestError, match=message):
-        parse_request(case, read_image)
+        parse_request(case)
 
 
 def test_values_at_the_limits_are_taken():
-    state = parse_request(request(state=nested(64)), read_image).state
+    state = parse_request(request(state=nested(64))).state
     assert state == "[" * 64 + '"core"' + "]" * 64
-    assert parse_request(request(state=0), read_image).state == "0"
+    assert parse_request(request(state=0)).state == "0"
 
 
 def test_answers_of_each_type():

@@ -9,7 +9,7 @@ import torch
 
 import eojev
 from benchmarks.random_checkpoint import real_tokenizer
-from d3_runtime import DecisionError, read_image
+from d3_runtime import DecisionError
 from d3_runtime.batch import TokenBudget
 from d3_runtime.image_cache import ImageCache
 from d3_runtime.request import parse_request
@@ -61,7 +61,7 @@ def test_no_padding_a_shared_prefix_and_a_short_last_layer(fresh):
     with rows_through(*(layer.mlp for layer in layers), last.k_proj, last.q_proj) as rows:
         responses = fresh.decide(cases)
     tokens = sum(response["usage"]["input_tokens"] for response in responses)
-    first, *others = (prompt.ids().tolist() for prompt in fresh.writer.prompts(parse_request(cases[0], read_image)))
+    first, *others = (prompt.ids().tolist() for prompt in fresh.writer.prompts(parse_request(cases[0])))
     prefix = next(place for place, ids in enumerate(zip(first, *others, strict=False)) if len(set(ids)) > 1)
     assert real_tokenizer().decode(first[:prefix]).endswith("<|vision_end|>State:\nAerial image.\n\nQuestion:\n")
     assert rows == [[tokens - 2 * prefix]] * 3 + [[tokens]] * 4 + [[4], [tokens], [4]]

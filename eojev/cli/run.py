@@ -1,0 +1,86 @@
+"""`eojev run`, `preview` and `export`"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from eojev.cli import options
+from eojev.cli.console import fail, out, print_summary
+
+
+@click.command()
+@options.sources
+@options.task
+@click.option("--out", "-o", "folder", required=True, type=click.Path(path_type=Path), help="The run's folder.")
+@options.model
+def run(
+    sources: tuple[str, ...],
+    task: str | None,
+    folder: Path,
+    model: str | None,
+    device: str | None,
+    dtype: str | None,
+    **settings: Any,
+) -> None:
+    """Answer a task for every chip of a scene, a vector file or a folder. The same command resumes.
+
+    SOURCES are rasters, folders, patterns, URLs, STAC items or JSON Lines rows. Named ones (pre=a.tif post=b.tif)
+    are views of the same ground. The exit status is 3 if some chips could not be answered.
+    """
+    import eojev
+
+    try:
+        results = eojev.run(
+            sources, task, out=folder, model=lambda: options.load_model(model, device, dtype), **settings
+        )
+    except KeyboardInterrupt:
+        fail("interrupted. The finished chips are kept, and the same command goes on from there.")
+        sys.exit(130)
+    print_summary(results)
+    if "error" in results.statuses():
+        sys.exit(3)
+
+
+@click.command()
+@options.sources
+@options.task
+@options.output("A PNG file.", default="chips.png", suffix=".png")
+def preview(sources: tuple[str, ...], task: str | None, output: Path, **settings: Any) -> None:
+    """Show what the model would see: the rendering, some chips and their count. Loads no model."""
+    from eojev.imagery.recipes import report
+    from eojev.preview import draw_preview, sample_chips
+    from eojev.sources import SourceSpec, open_source
+    from eojev.task import Task
+
+    spec = SourceSpec.parse(sources, **settings)
+    spec.refuse_to_overwrite(output)
+    source = open_source(spec, Task.load(task) if task else Task())
+    report(source.renderings)
+    chips = sample_chips(source)
+    draw_preview(source, chips).write(output)
+    size = f" of {source.chip_metres:,.0f} m" if source.chip_metres else ""
+    out.print(f"{len(source):,} chip{'s' * (len(source) != 1)}{size}")
+    if chips[0].status == "ok" and chips[0].state:
+        out.print(f"State: {chips[0].state}", soft_wrap=True)
+    for name, question in chips[0].questions.items():
+        out.print(
+            f"{name} ({question.type}): {question.instructions} {question.option_texts('no', 'yes')}", soft_wrap=True
+        )
+    for chip in chips:
+        if chip.status == "error":
+            fail(str(chip.message))
+    out.print(f"Wrote {output}", soft_wrap=True)
+
+
+@click.command()
+@options.run_folder
+@options.output("Its ending picks the format: .parquet, .gpkg, .geojson, .csv, .jsonl, .tif or .png.")
+@click.option("--question", "-q", help="Only this question.")
+def export(run: Path, output: Path, question: str | None) -> None:
+    """Write a run's results in another format."""
+    import eojev
+
+    for path in eojev.open_run(run).export(output, question):
+        out.print(f"Wrote {path}", soft_wrap=True)

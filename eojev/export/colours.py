@@ -1,0 +1,55 @@
+"""One colour for each option, the same in every raster and picture."""
+
+import re
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import to_rgb
+
+from d3_runtime import Question
+
+# Map readers expect these. Each is used once, for the first option that it fits.
+CUSTOMARY = (
+    (r"no change|unchanged", "#d9d9d9"),
+    (r"\b(sea|lake|water|ocean)\b", "#1f5fbf"),
+    (r"river|flood", "#4fc3f7"),
+    (r"forest|\btrees?\b|wood", "#1b6e2b"),
+    (r"grass|pasture|meadow", "#a5d96a"),
+    (r"crop|farm|agricultur", "#f2d24b"),
+    (r"residential|built|urban|building", "#d7301f"),
+    (r"industr", "#8e44ad"),
+    (r"road|highway|freeway", "#f06ec0"),
+    (r"cloud|snow", "#ffffff"),
+    (r"bare|\bland\b|soil", "#b5803f"),
+)
+NOUL = ("#c7c7c7", "#e6550d")
+
+
+def option_colours(question: Question) -> np.ndarray:
+    """[options, 3] uint8."""
+    count = len(question.keys)
+    if question.type == "noul":
+        colours = np.array([to_rgb(colour) for colour in NOUL])
+    elif question.type == "score":
+        colours = colormaps["YlOrRd"](np.linspace(0.05, 0.95, count))[:, :3]
+    else:
+        colours = _class_colours(question.keys)
+    return np.rint(255 * colours).astype(np.uint8)
+
+
+def _class_colours(keys: tuple[str, ...]) -> np.ndarray:
+    chosen: dict[int, np.ndarray] = {}
+    for pattern, colour in CUSTOMARY:
+        fitting = (at for at, key in enumerate(keys) if at not in chosen and re.search(pattern, key.lower()))
+        if (at := next(fitting, None)) is not None:
+            chosen[at] = np.array(to_rgb(colour))
+    # Each other option takes the colour that is farthest from all those in use.
+    candidates = np.indices((7, 7, 7)).reshape(3, -1).T / 6 * 0.8 + 0.1
+    distance = np.full(len(candidates), np.inf)
+    for used in (np.zeros(3), np.ones(3), *chosen.values()):
+        distance = np.minimum(distance, np.linalg.norm(candidates - used, axis=1))
+    for at in range(len(keys)):
+        if at not in chosen:
+            chosen[at] = candidates[distance.argmax()]
+            distance = np.minimum(distance, np.linalg.norm(candidates - chosen[at], axis=1))
+    return np.array([chosen[at] for at in range(len(keys))])

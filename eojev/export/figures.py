@@ -1,0 +1,40 @@
+"""What all figures share. They are built without pyplot, so they need no screen and leave no global state."""
+
+import base64
+import io
+import textwrap
+import warnings
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure as PlainFigure
+
+from eojev.files import replacing
+
+
+class Figure(PlainFigure):
+    """Shows itself in a notebook."""
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        # The file is still right when a font lacks a user's script, and one warning per glyph helps nobody.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+            self.savefig(file, format="png", dpi=110, bbox_inches="tight", pad_inches=0.15)
+        return file.getvalue()
+
+    def data_url(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self._repr_png_()).decode()}"
+
+    def write(self, path: Path) -> None:
+        with replacing(path) as partial:
+            partial.write_bytes(self._repr_png_())
+
+
+def new_figure(width: float, height: float) -> Any:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def plain(text: str, width: int = 40, lines: int = 2) -> str:
+    """A user's text, short enough for a label, and with no dollar signs that matplotlib would read as maths."""
+    return textwrap.fill(text, width, max_lines=lines, placeholder="...").replace("$", r"\$")

@@ -1,0 +1,122 @@
+"""How stored values become colours: what the user asks for, and the complete recipe that results."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveFloat, field_validator, model_validator
+
+from d3_runtime import unknown_name
+from eojev.imagery.sensors import sensor_named
+
+Range = tuple[float, float]
+
+
+class RenderOptions(BaseModel):
+    """A task's `render` section, or the same from a command line. What is left out is found from the imagery."""
+
+    model_config = ConfigDict(frozen=True)
+
+    sensor: str | None = None
+    bands: tuple[str, ...] | None = None  # names, or numbers from 1
+    scale: PositiveFloat | None = None  # value = (stored + offset) * scale
+    offset: FiniteFloat | None = None
+    range: tuple[FiniteFloat, FiniteFloat] | None = None  # the values shown as black and as full brightness
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown_name("key", key, cls.model_fields))
+        return given
+
+    @field_validator("bands", "range", mode="before")
+    @classmethod
+    def _listed(cls, given: Any) -> Any:
+        if isinstance(given, str | int):
+            given = str(given).split(",")
+        return [str(item).strip() for item in given] if isinstance(given, list | tuple) else given
+
+    @field_validator("sensor")
+    @classmethod
+    def _known_sensor(cls, name: str | None) -> str | None:
+        return name and sensor_named(name).name
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if self.bands is not None and not 1 <= len(self.bands) <= 3:
+            raise ValueError("bands are three for red, green and blue, one for grey, or two for radar")
+        if self.range and self.range[0] >= self.range[1]:
+            raise ValueError("a range goes from low to high")
+        if self.offset and abs(self.offset) < 1 and (self.scale or (1e-4 if self.sensor else 1)) < 0.01:
+            raise ValueError("offset is in stored units: value = (stored + offset) * scale, so Sentinel-2's is -1000")
+        return self
+
+    def overridden_by(self, other: "RenderOptions") -> "RenderOptions":
+        return self.model_copy(update=other.model_dump(exclude_none=True))
+
+
+class Rendering(BaseModel):
+    """Fixed before the first chip is read, and the same for all of them."""
+
+    model_config = ConfigDict(frozen=True)
+
+    sensor: str | None
+    bands: tuple[str, ...]
+    positions: tuple[int, ...]  # of those bands in the product, from 0
+    # "display": 8-bit colours. "stretch": ranges measured on the imagery. The last three are radar.
+    curve: Literal["display", "palette", "linear", "stretch", "decibels", "power", "amplitude"]
+    scale: float = 1.0
+    offset: float = 0.0
+    ranges: tuple[Range, ...] = ((0, 255),)  # one for all channels, or one each
+    false_colour: bool = False
+    reasons: tuple[str, ...] = ()
+
+    @property
+    def is_radar(self) -> bool:
+        return self.curve in ("decibels", "power", "amplitude")
+
+    def describe(self) -> str:
+        shown = [*self.bands, " - ".join(self.bands)] if self.is_radar and len(self.bands) == 2 else self.bands
+        parts = [f"{self.sensor + ': ' if self.sensor else ''}{', '.join(shown)}"]
+        if (self.scale, self.offset) != (1, 0):
+            parts.append(f"as (value {self.offset:+g}) x {self.scale:g}")
+        if self.curve in ("display", "palette") and self.ranges == ((0, 255),):
+            parts.append("in their own colours")
+        else:
+            spans = " / ".join(f"{low:.4g} to {high:.4g}" for low, high in dict.fromkeys(self.ranges))
+            parts.append(f"shown from {spans}{' dB' if self.is_radar else ''}")
+        return "; ".join([" ".join(parts), *self.reasons])
+
+    def appearance(self) -> str:
+        """What the model gets to see, whatever the storage. Heads and policies are bound to this."""
+        if self.curve in ("display", "palette") and not self.false_colour:
+            return "8-bit colours"
+        bands = ", ".join(self.bands) if self.false_colour or self.is_radar or len(self.bands) == 1 else "true colour"
+        spans = " / ".join(f"{low:.4g} to {high:.4g}" for low, high in dict.fromkeys(self.ranges))
+        return f"{self.sensor + ' ' if self.sensor else ''}{bands} from {spans}"
+
+    def physical(self, stored: np.ndarray) -> np.ndarray:
+        """Reflectance, decibels, or whatever the scale and offset make."""
+        values = (stored + np.float32(self.offset)) * np.float32(self.scale)
+        if self.curve in ("power", "amplitude"):
+            decibels = 10 * np.log10(np.maximum(values, 1e-10))
+            return 2 * decibels - 83 if self.curve == "amplitude" else decibels  # JAXA's calibration factor
+        return values
+
+    def colours(self, stored: np.ndarray, palette: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """[bands, height, width] with NaN for no data, as RGB [height, width, 3] and where it is valid."""
+        valid = ~np.isnan(stored).any(0)
+        if self.curve == "palette":
+            rgba = np.array(palette, np.uint8).take(np.nan_to_num(stored[0]).astype(int), axis=0, mode="clip")
+            valid &= rgba[..., 3] > 0
+            return rgba[..., :3] * valid[..., None], valid
+        values = self.physical(stored)
+        if len(values) == 2:
+            values = np.stack([*values, values[0] - values[1]])
+        low, high = np.array(self.ranges, np.float32).T[..., None, None]
+        values -= low
+        values *= 255 / (high - low)
+        np.copyto(values, 0, where=~valid)
+        levels = np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8)
+        return np.dstack(list(levels) if len(levels) == 3 else [levels[0]] * 3), valid

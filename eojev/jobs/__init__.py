@@ -1,0 +1,1 @@
+"""Runs: many chips, one folder, resumable."""

@@ -1,0 +1,104 @@
+"""A run's folder. Finished parts are only ever added; everything else can be built from them again."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from eojev.errors import RunError
+from eojev.files import replacing, write_text
+from eojev.jobs.manifest import Manifest
+from eojev.table import SCHEMA, distinct_names
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def results_file(self) -> Path:
+        return self.path / "results.parquet"
+
+    @property
+    def parts(self) -> Path:
+        """Also holds what the maps and tables need from the source, so that they can be made without it."""
+        return self.path / "parts"
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system drops the lock when its process dies, so a killed run leaves none behind."""
+        in_use = self.path.is_file() or any(self.path.glob("[!.]*"))
+        if in_use and not (self.path / "manifest.json").exists():
+            raise RunError(f"{self.path} exists and is not a run; name a new or empty folder")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise RunError(f"another process is writing {self.path}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def refuse_changes(self, manifest: Manifest) -> None:
+        if (self.path / "manifest.json").exists() and (found := list(Manifest.read(self.path).differences(manifest))):
+            lines = "".join(f"\n  {difference}" for difference in found)
+            raise RunError(f"{self.path} holds a different run:{lines}\nUse the earlier settings, or another folder.")
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_text(self.path / "manifest.json", manifest.model_dump_json(indent=1))
+        self.parts.mkdir(exist_ok=True)
+
+    def add_part(self, rows: pa.Table) -> None:
+        number = max((int(path.stem.partition("-")[2]) for path in self._part_files()), default=0) + 1
+        with replacing(self.parts / f"rows-{number:07}.parquet") as partial:
+            pq.write_table(rows, partial)
+
+    def write_attributes(self, attributes: pa.Table) -> None:
+        with replacing(self.parts / "attributes.parquet") as partial:
+            pq.write_table(attributes, partial)
+
+    def unfinished(self, chips: int) -> np.ndarray:
+        """The chips still to do. One that failed is tried again: its server may be back, or its token new."""
+        done = np.zeros(chips, bool)
+        for part in self._read_parts(["chip", "status"]):
+            done[part.filter(pc.field("status") != "error")["chip"].to_numpy()] = True
+        return np.flatnonzero(~done)
+
+    def assemble(self, manifest: Manifest) -> pa.Table:
+        """Each chip's latest rows, in the source's order, with the source's attributes."""
+        parts = list(self._read_parts(SCHEMA.names)) or [SCHEMA.empty_table()]
+        table = pa.concat_tables(parts)
+        chip, part = table["chip"].to_numpy(), np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        latest = np.zeros(manifest.chips, int)
+        latest[chip] = part
+        kept = np.flatnonzero(latest[chip] == part)
+        order = kept[np.argsort(chip[kept], kind="stable")]
+        if not np.array_equal(order, np.arange(len(table))):
+            table = table.take(order)
+        if (self.parts / "attributes.parquet").exists():
+            attributes = pq.read_table(self.parts / "attributes.parquet").take(table["chip"])
+            for name, column in zip(
+                distinct_names(attributes.column_names, SCHEMA.names), attributes.columns, strict=True
+            ):
+                table = table.append_column(name, column)
+        return table if manifest.crs else table.drop_columns("geometry")
+
+    def _part_files(self) -> list[Path]:
+        return sorted(self.parts.glob("rows-*.parquet"))
+
+    def _read_parts(self, columns: list[str]) -> Iterator[pa.Table]:
+        for path in self._part_files():
+            try:
+                yield pq.ParquetFile(path).read(columns)
+            except (pa.ArrowException, OSError):
+                raise RunError(
+                    f"{path} is damaged; delete it, and the same `eojev run` computes its chips again"
+                ) from None

@@ -1,0 +1,90 @@
+"""The one prediction loop: chips are read ahead in threads while the model answers the batch before."""
+
+import os
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from d3_runtime import DecisionModel, RequestError
+from eojev.chip import Chip
+from eojev.imagery.storage import is_remote
+from eojev.sources import Source
+from eojev.table import rows_of
+
+MOST_PIXELS_IN_A_BATCH = 16_000_000
+CHIPS_PER_READ = 8  # Neighbours share the file's blocks, and each thread decodes its own.
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Finished chips."""
+
+    chips: Sequence[Chip]
+    rows: list[dict[str, Any]]
+
+
+def predict(model: DecisionModel, source: Source, indices: Iterable[int]) -> Generator[Batch]:
+    size = max(1, model.batch_size // min(len(source.questions), len(source.outline(0).questions)))
+    for chips in _batches(read_ahead(source, indices, ahead=2 * size), size):
+        answered = list(_answer(model, chips))
+        rows = [row for chip, answers in answered for row in rows_of(chip, answers, source.questions)]
+        yield Batch([replace(chip, images=()) for chip, _ in answered], rows)
+
+
+def read_ahead(source: Source, indices: Iterable[int], ahead: int = 16) -> Iterator[Chip]:
+    """The chips in order, with a bounded number being read or waiting."""
+    threads = 8 if any(map(is_remote, source.spec.locations)) else min(8, os.cpu_count() or 1)
+    remaining = iter(indices)
+    reads: deque[Future[list[Chip]]] = deque()
+    pool = ThreadPoolExecutor(threads, "eojev-read")
+    try:
+        depth = threads
+        while True:
+            while len(reads) < depth and (group := list(islice(remaining, CHIPS_PER_READ))):
+                reads.append(pool.submit(list, map(source.read, map(int, group))))
+            if not reads:
+                return
+            chips = reads.popleft().result()
+            if pixels := sum(map(_pixels, chips)):
+                depth = max(1, min(threads + ahead // CHIPS_PER_READ, 2 * MOST_PIXELS_IN_A_BATCH // pixels))
+            yield from chips
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _batches(chips: Iterable[Chip], size: int) -> Iterator[list[Chip]]:
+    """Cut at multiples of `size`, so that a resumed run makes the same batches, and so the same rounding."""
+    batch: list[Chip] = []
+    pixels = 0
+    for chip in chips:
+        if batch and (chip.index // size != batch[0].index // size or pixels >= MOST_PIXELS_IN_A_BATCH):
+            yield batch
+            batch, pixels = [], 0
+        batch.append(chip)
+        pixels += _pixels(chip)
+    if batch:
+        yield batch
+
+
+def _answer(model: DecisionModel, chips: Sequence[Chip]) -> Iterator[tuple[Chip, dict[str, Any]]]:
+    ready = [chip for chip in chips if chip.status == "ok"]
+    try:
+        requests = [{"state": chip.state, "images": chip.images, "questions": chip.questions} for chip in ready]
+        responses = iter(model.decide(requests) if requests else [])
+    except RequestError as error:
+        # One chip that the model refuses, say for its length, must not fail the others.
+        if len(chips) == 1:
+            yield replace(chips[0], status="error", message=str(error)), {}
+        else:
+            for chip in chips:
+                yield from _answer(model, [chip])
+        return
+    for chip in chips:
+        yield chip, next(responses)["answers"] if chip.status == "ok" else {}
+
+
+def _pixels(chip: Chip) -> int:
+    return sum(image.width * image.height for image in chip.images)

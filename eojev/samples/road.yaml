@@ -1,0 +1,3 @@
+state: Aerial photo.
+questions:
+  road: {type: noul, instructions: "Is there a road?"}

@@ -1,0 +1,135 @@
+"""What every source of chips has in common."""
+
+import logging
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+from rasterio.crs import CRS
+
+from d3_runtime import ImageError, Question
+from eojev.chip import Chip
+from eojev.errors import InputError
+from eojev.imagery.grid import Grid
+from eojev.imagery.rendering import Rendering
+from eojev.imagery.scene import Scene
+from eojev.sources.spec import SourceSpec
+from eojev.task import Task
+
+log = logging.getLogger(__name__)
+
+PLACEHOLDER = re.compile(r"\{(gsd|sensor|date)\}")
+
+
+@dataclass(frozen=True)
+class Ground:
+    """One area, in one or more views. Chips lie on the first view's grid, and the others are resampled onto it."""
+
+    name: str
+    views: tuple[Scene, ...]
+
+    @property
+    def grid(self) -> Grid:
+        return self.views[0].grid
+
+
+class Source(ABC):
+    """Chips by number, so that any process can read any of them."""
+
+    crs: CRS | None = None  # of the chips' geometry
+    grounds: Sequence[Ground] = ()  # where chips are cut from scenes
+    attributes: pa.Table | None = None  # a row for each chip, kept in the results
+    renderings: Sequence[tuple[str, Rendering]] = ()
+    chip_metres: float | None = None  # the side of a chip on the ground, where all are alike
+
+    def __init__(self, spec: SourceSpec, task: Task) -> None:
+        self.spec, self.task = spec, task
+        self.questions: Mapping[str, Question] = task.questions
+        self._missing_facts: set[str] = set()
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def fingerprints(self) -> dict[str, str]:
+        """Of the inputs' content, by name. They do not change when a file is moved or a URL is signed anew."""
+
+    @abstractmethod
+    def outline(self, index: int) -> Chip:
+        """The chip without its pixels. Cannot fail."""
+
+    @abstractmethod
+    def _fill(self, chip: Chip) -> Chip: ...
+
+    def tiling_of(self, scene: int) -> dict[str, Any]:
+        """The tile and stride in pixels, where a scene is tiled."""
+        return {}
+
+    def read(self, index: int) -> Chip:
+        chip = self.outline(index)
+        try:
+            return self._fill(chip)
+        except (ImageError, InputError) as error:
+            return replace(chip, status="error", message=str(error))
+
+    def _blank(self, index: int, id: str, **known: Any) -> Chip:
+        return Chip(index, id, **{"state": self.task.state, "questions": self.task.questions, **known})
+
+    def _pictured(
+        self, chip: Chip, views: Sequence[Scene], grid: Grid, counted: Callable[[], np.ndarray] | None = None
+    ) -> Chip:
+        """`chip` with the pixels of `grid`. `counted` gives the pixels whose area is this chip's to count."""
+        pictures, masks = zip(*(view.read(grid) for view in views), strict=True)
+        valid = np.logical_and.reduce(masks)
+        size = grid.pixel_metres()
+        pixels = np.count_nonzero(valid & counted() if counted else valid)
+        chip = replace(
+            chip, valid_fraction=np.count_nonzero(valid) / valid.size, area_m2=size and pixels * size[0] * size[1]
+        )
+        if not valid.any():
+            return replace(chip, status="nodata", message="no valid pixels")
+        if valid.mean() < self.spec.min_valid:
+            return replace(chip, status="nodata", message="too few valid pixels")
+        if self.spec.max_cloud is not None:
+            with_masks = [view for view in views if view.cloud_band] or views
+            if max(view.clouds(grid)[valid].mean() for view in with_masks) > self.spec.max_cloud:
+                return replace(chip, status="nodata", message="too cloudy")
+        images = tuple(map(Image.fromarray, pictures))
+        return replace(chip, images=images, state=self._state(chip.state, views, size))
+
+    def _state(self, template: str, views: Sequence[Scene], pixel_metres: tuple[float, float] | None) -> str:
+        return write_state(template, views, self.spec.names, pixel_metres, self._missing_facts)
+
+
+def write_state(
+    template: str,
+    views: Sequence[Scene],
+    names: Sequence[str],
+    pixel_metres: tuple[float, float] | None,
+    warned: set[str],
+) -> str:
+    """The state with its placeholders filled and its images named. `warned` collects the facts found missing."""
+    facts = {
+        "gsd": f"{float(f'{math.sqrt(math.prod(pixel_metres)):.3g}'):g}" if pixel_metres else "",
+        "sensor": " and ".join(dict.fromkeys(filter(None, (view.sensor_title for view in views)))),
+        "date": " and ".join(dict.fromkeys(filter(None, (view.product.date for view in views)))),
+    }
+    lines = [PLACEHOLDER.sub(lambda match: facts[match[1]] or "unknown", template)]
+    for number, (name, view) in enumerate(zip(names, views, strict=False), 1):
+        lines.append(f"Image {number} is {name}{f' ({view.product.date})' if view.product.date else ''}.")
+    for fact in {fact for fact in PLACEHOLDER.findall(template) if not facts[fact]} - warned:
+        warned.add(fact)
+        log.warning('The state uses {%s}, which the imagery does not record, so it reads "unknown".', fact)
+    return "\n".join(filter(None, lines))
+
+
+def squared(chip: Chip) -> Chip:
+    """A chip that is square on the ground as a square picture, also where its pixels are not square."""
+    images = tuple(image.resize((max(image.size),) * 2, Image.Resampling.BICUBIC) for image in chip.images)
+    return replace(chip, images=images)

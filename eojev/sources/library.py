@@ -1,0 +1,76 @@
+"""Many image files that are each used whole, under renderings that they all share."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from d3_runtime import ImageError, content_digest, without_secrets
+from eojev.errors import RenderingError
+from eojev.imagery.discover import open_product
+from eojev.imagery.product import Product
+from eojev.imagery.recipes import decide_renderings, kind_of
+from eojev.imagery.rendering import RenderOptions
+from eojev.imagery.scene import Scene
+from eojev.imagery.storage import is_remote, suffix_of
+from eojev.progress import progress
+
+FILES_SAMPLED = 48  # for each file extension
+
+
+class ImageLibrary:
+    def __init__(self, locations: Sequence[str], options: RenderOptions) -> None:
+        self._locations, self._options = locations, options
+        by_kind: dict[Hashable, list[Product]] = defaultdict(list)
+        for location in _spread(locations):
+            try:
+                product = open_product(location)
+                # A file that breaks off must not stop the others from being measured.
+                for band in product.bands[-1:]:
+                    band.raster.sample(band.index, band.raster.grid)
+            except ImageError:
+                continue  # Its chip will say why.
+            by_kind[kind_of(product)].append(product)
+        renderings = decide_renderings([(products, options) for products in by_kind.values()])
+        self._renderings = dict(zip(by_kind, renderings, strict=True))
+        self.sampled = [Scene(each, self._renderings[kind]) for kind, products in by_kind.items() for each in products]
+        self.renderings = [
+            (f"files like {Path(products[0].name).name}" if len(locations) > 1 else Path(products[0].name).name, each)
+            for products, each in zip(by_kind.values(), renderings, strict=True)
+        ]
+
+    def open(self, location: str) -> Scene:
+        product = open_product(location)
+        rendering = self._renderings.get(kind_of(product))
+        if rendering is None:
+            (rendering,) = decide_renderings([([product], self._options)])
+            if rendering.curve == "stretch":
+                raise RenderingError(f"{product.name} is stored unlike the other files; give --sensor or --range")
+        return Scene(product, rendering)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for location in progress(self._locations, "Checking files", delay=2):
+            path = Path(location)
+            if is_remote(location):
+                digest.update(without_secrets(location).encode())
+                continue
+            for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+                try:
+                    digest.update(content_digest(file).encode())
+                except OSError:
+                    digest.update(b"unreadable")
+        return digest.hexdigest()[:16]
+
+
+def _spread(locations: Sequence[str]) -> list[str]:
+    by_suffix = defaultdict(list)
+    for location in locations:
+        by_suffix[suffix_of(location)].append(location)
+    return [
+        alike[at]
+        for alike in by_suffix.values()
+        for at in np.linspace(0, len(alike) - 1, min(len(alike), FILES_SAMPLED)).round().astype(int)
+    ]
