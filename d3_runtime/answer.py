@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from html import escape
+from types import MappingProxyType
 from typing import Any
 
 from d3_runtime.request import Question
@@ -37,6 +38,9 @@ def _confidence(probabilities: list[float]) -> float:
 
 class Response(dict[str, Any]):
     """`{"model", "answers", "usage"}`: a plain dict that a notebook shows as probability bars."""
+
+    # Beside the dict, not in it: for each question, the model's features by name (see `d3_runtime.features`).
+    features: Mapping[str, Mapping[str, Any]] = MappingProxyType({})
 
     def bars(self) -> dict[str, list[tuple[str, float]]]:
         """For each question, the name and probability of every option."""

@@ -29,7 +29,8 @@ def fetch_bytes(source: str | os.PathLike[str]) -> bytes:
 def without_secrets(text: str) -> str:
     """`text` with the query and the password cut from every URL in it: access tokens live there."""
     text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"((?:://|/vsi)[^\s?]*)\?[^\s'\"]*", r"\1", text)
+    # Not only after a scheme: GDAL's messages quote the bare file name with its query.
+    return re.sub(r"(?<=\S)\?(?=[\w.-]+=)[^\s'\"]*|(?:(://[^\s?]*)\?[^\s'\"]*)", r"\1", text)
 
 
 def describe_source(source: Any) -> str:

@@ -2,29 +2,32 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from torch import Tensor
-
+from d3_runtime.features import EncodedImage
 from d3_runtime.images import Picture
 
 
 class ImageCache:
-    def __init__(self, encode: Callable[[Sequence[Picture]], Sequence[Tensor]], max_bytes: int = 128 * 2**20) -> None:
+    def __init__(
+        self, encode: Callable[[Sequence[Picture]], Sequence[EncodedImage]], max_bytes: int = 128 * 2**20
+    ) -> None:
         self._encode = encode
         self._max_bytes = max_bytes
         self._bytes = 0
-        self._embeddings: OrderedDict[bytes, Tensor] = OrderedDict()
+        self._encoded: OrderedDict[bytes, EncodedImage] = OrderedDict()
 
-    def embeddings(self, pictures: Sequence[Picture]) -> list[Tensor]:
-        """`[tokens, hidden]` for each picture. Those not seen lately are encoded together, once each."""
+    def get(self, pictures: Sequence[Picture]) -> list[EncodedImage]:
+        """Pictures not seen lately are encoded together, once each."""
         distinct = dict.fromkeys(pictures)
-        if new := [picture for picture in distinct if picture.digest not in self._embeddings]:
-            for picture, embedding in zip(new, self._encode(new), strict=True):
-                self._embeddings[picture.digest] = embedding.clone()  # A view would keep its whole batch alive.
-                self._bytes += embedding.nbytes
+        if new := [picture for picture in distinct if picture.digest not in self._encoded]:
+            for picture, image in zip(new, self._encode(new), strict=True):
+                # A view would keep its whole batch alive.
+                self._encoded[picture.digest] = replace(image, embedding=image.embedding.clone())
+                self._bytes += image.embedding.nbytes
         for picture in distinct:
-            self._embeddings.move_to_end(picture.digest)
+            self._encoded.move_to_end(picture.digest)
         # These pictures stay whatever their size: the next pass may hold more questions about them.
-        while self._bytes > self._max_bytes and len(self._embeddings) > len(distinct):
-            self._bytes -= self._embeddings.popitem(last=False)[1].nbytes
-        return [self._embeddings[picture.digest] for picture in pictures]
+        while self._bytes > self._max_bytes and len(self._encoded) > len(distinct):
+            self._bytes -= self._encoded.popitem(last=False)[1].embedding.nbytes
+        return [self._encoded[picture.digest] for picture in pictures]

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 
 from d3_runtime.batch import TokenBudget, is_out_of_memory
 from d3_runtime.checkpoint import Checkpoint
 from d3_runtime.errors import CheckpointError
+from d3_runtime.features import EncodedImage, vision_features
 from d3_runtime.image_cache import ImageCache
 from d3_runtime.images import ImageReader, Picture
 from d3_runtime.model import DecisionModel
@@ -21,6 +23,8 @@ from d3_runtime.placement import Placement
 
 # Questions times parameters that two CPU cores get through in about ten seconds.
 CPU_BATCH_PARAMETERS = 8 * 10**9
+
+FAST_TOKENS = 32  # what one image of the fast pass counts for in the budget
 
 
 class LocalModel(DecisionModel):
@@ -37,8 +41,30 @@ class LocalModel(DecisionModel):
     def _load_weights(self, placement: Placement) -> None: ...
 
     @abstractmethod
-    def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[torch.Tensor]:
-        """One pass of the vision tower: `[tokens, hidden]` for each picture."""
+    def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[EncodedImage]:
+        """One pass of the vision tower."""
+
+    @abstractmethod
+    def _fast_features(self, pictures: Sequence[Picture]) -> torch.Tensor:
+        """[pictures, features]"""
+
+    @abstractmethod
+    def _image_tokens(self, picture: Picture) -> int: ...
+
+    def image_features(self, requests: Sequence[Sequence[Any]], *, fast: bool = False) -> list[dict[str, np.ndarray]]:
+        groups = [tuple(map(Picture.of, self.image_reader(images))) for images in requests]
+        sizes = [FAST_TOKENS * len(group) if fast else sum(map(self._image_tokens, group)) for group in groups]
+
+        def forward(batch: Sequence[Sequence[Picture]]) -> list[dict[str, np.ndarray]]:
+            pictures = [picture for group in batch for picture in group]
+            if fast:
+                rows = iter(self._fast_features(pictures).cpu().numpy() if pictures else ())
+                return [{"fast": np.concatenate([next(rows) for _ in group])} if group else {} for group in batch]
+            encoded = iter(self.images.get(pictures))
+            return vision_features([[next(encoded) for _ in group] for group in batch])
+
+        with self._running():
+            return self.budget.run(groups, sizes, forward)
 
     @property
     def device(self) -> torch.device:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ class Logits:
 
     values: np.ndarray  # one per option, temperature applied
     prompt_tokens: int
+    features: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def probabilities(self) -> np.ndarray:
         if not np.isfinite(self.values).all():
@@ -66,6 +67,10 @@ class DecisionModel(ABC):
         asked = [_with_reversed_choices(request) for request in parsed] if permutation_average else parsed
         return [self._respond(*pair) for pair in zip(parsed, self.logits(asked), strict=True)]
 
+    def image_features(self, requests: Sequence[Sequence[Any]], *, fast: bool = False) -> list[dict[str, np.ndarray]]:
+        """The vision features of each list of images, without the language model. See `d3_runtime.features`."""
+        raise DecisionError(f"{self.name} gives answers only; heads and feature passes need a model in this process")
+
     def _parse(self, requests: Iterable[Mapping[str, Any]]) -> list[Request]:
         if isinstance(requests, Mapping):
             raise RequestError("decide takes a list of requests; use system_one for a single one")
@@ -86,7 +91,9 @@ class DecisionModel(ABC):
                 probabilities = (probabilities + backwards.probabilities()[::-1]) / 2
             answers[name] = make_answer(question, probabilities.tolist())
         usage = {"input_tokens": sum(each.prompt_tokens for each in logits.values()), "output_tokens": 0}
-        return Response(model=self.name, answers=answers, usage=usage)
+        response = Response(model=self.name, answers=answers, usage=usage)
+        response.features = {name: logits[name].features for name in answers}
+        return response
 
 
 def _with_reversed_choices(request: Request) -> Request:

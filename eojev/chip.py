@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 import shapely
 from PIL import Image
 
@@ -25,3 +26,4 @@ class Chip:
     area_m2: float | None = None  # of valid ground that no other chip counts
     scene: int | None = None
     corner: tuple[int, int] | None = None  # row and column of a tile's first pixel in its scene
+    features: Mapping[str, np.ndarray] = field(default_factory=dict)  # what a head can learn from, by name

@@ -8,11 +8,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from d3_runtime import DecisionModel, RequestError
+import pyarrow as pa
+
+from d3_runtime import DecisionModel, RequestError, Response
 from eojev.chip import Chip
 from eojev.imagery.storage import is_remote
+from eojev.jobs.features import feature_table
 from eojev.sources import Source
-from eojev.table import rows_of
+from eojev.table import SCHEMA, rows_of
 
 MOST_PIXELS_IN_A_BATCH = 16_000_000
 CHIPS_PER_READ = 8  # Neighbours share the file's blocks, and each thread decodes its own.
@@ -20,10 +23,11 @@ CHIPS_PER_READ = 8  # Neighbours share the file's blocks, and each thread decode
 
 @dataclass(frozen=True)
 class Batch:
-    """Finished chips."""
+    """Finished chips, as the tables that a run stores."""
 
-    chips: Sequence[Chip]
-    rows: list[dict[str, Any]]
+    rows: pa.Table
+    features: pa.Table
+    failures: list[str | None]  # for each chip, why it failed
 
 
 def predict(model: DecisionModel, source: Source, indices: Iterable[int]) -> Generator[Batch]:
@@ -31,7 +35,8 @@ def predict(model: DecisionModel, source: Source, indices: Iterable[int]) -> Gen
     for chips in _batches(read_ahead(source, indices, ahead=2 * size), size):
         answered = list(_answer(model, chips))
         rows = [row for chip, answers in answered for row in rows_of(chip, answers, source.questions)]
-        yield Batch([replace(chip, images=()) for chip, _ in answered], rows)
+        failures = [chip.message if chip.status == "error" else None for chip, _ in answered]
+        yield Batch(pa.Table.from_pylist(rows, SCHEMA), feature_table([chip for chip, _ in answered]), failures)
 
 
 def read_ahead(source: Source, indices: Iterable[int], ahead: int = 16) -> Iterator[Chip]:
@@ -83,7 +88,14 @@ def _answer(model: DecisionModel, chips: Sequence[Chip]) -> Iterator[tuple[Chip,
                 yield from _answer(model, [chip])
         return
     for chip in chips:
-        yield chip, next(responses)["answers"] if chip.status == "ok" else {}
+        yield _with_response(chip, next(responses)) if chip.status == "ok" else (chip, {})
+
+
+def _with_response(chip: Chip, response: Response) -> tuple[Chip, dict[str, Any]]:
+    features = dict(chip.features)
+    for question, named in response.features.items():
+        features |= {f"hidden:{question}" if name == "hidden" else name: vector for name, vector in named.items()}
+    return replace(chip, features=features), response["answers"]
 
 
 def _pixels(chip: Chip) -> int:

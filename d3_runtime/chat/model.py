@@ -7,6 +7,7 @@ difference takes out the model's taste for short and common words.
 import logging
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from d3_runtime.chat.network import load_network
 from d3_runtime.chat.prompt import Query, QueryWriter
 from d3_runtime.chat.tree import TokenTree
 from d3_runtime.checkpoint import Checkpoint
+from d3_runtime.features import EARLY_BLOCKS, FAST_SIDE, EncodedImage, mean_and_deviation, vision_features
 from d3_runtime.images import ImageReader, Picture
 from d3_runtime.local import LocalModel
 from d3_runtime.model import Logits
@@ -49,57 +51,84 @@ class ChatModel(LocalModel):
         asked = [self.writer.queries(request) for request in requests]
         with self._running():
             greys = dict.fromkeys(query.showing(GREY) for queries in asked for query in queries if query.pictures)
-            scores = self._score([[grey for grey in greys if grey not in self._grey_scores], *asked])
+            scored = self._score([[grey for grey in greys if grey not in self._grey_scores], *asked])
             for grey in greys:
-                scores[grey] = self._grey_scores.setdefault(grey, scores.get(grey))
+                scored[grey] = self._grey_scores.setdefault(grey, scored.get(grey))
                 self._grey_scores.move_to_end(grey)
             while len(self._grey_scores) > REMEMBERED_GREY_SCORES:
                 self._grey_scores.popitem(last=False)
-        return [
-            {
-                name: Logits(scores[query] - (scores[query.showing(GREY)] if query.pictures else 0), len(query))
-                for name, query in zip(request.questions, queries, strict=True)
-            }
-            for request, queries in zip(requests, asked, strict=True)
-        ]
 
-    def _score(self, families: Sequence[Sequence[Query]]) -> dict[Query, np.ndarray]:
-        """The log-probability of each reply of each query. A family that fits the budget stays in one pass."""
+        def less_grey(query: Query) -> Logits:
+            own = scored[query]
+            return replace(own, values=own.values - scored[query.showing(GREY)].values) if query.pictures else own
+
+        pairs = zip(requests, asked, strict=True)
+        return [dict(zip(request.questions, map(less_grey, queries), strict=True)) for request, queries in pairs]
+
+    def _score(self, families: Sequence[Sequence[Query]]) -> dict[Query, Logits]:
+        """A family that fits the budget stays in one pass."""
         groups = [group for family in families for group in _split(family, self.budget.tokens)]
         sizes = [len(group[0].opening) + sum(query.own_tokens for query in group) for group in groups]
-        scored = self.budget.run(groups, sizes, self._forward)
-        return {query: scores for group in scored for query, scores in group}
+        return {query: logits for group in self.budget.run(groups, sizes, self._forward) for query, logits in group}
 
-    def _forward(self, groups: Sequence[Sequence[Query]]) -> list[list[tuple[Query, np.ndarray]]]:
+    def _forward(self, groups: Sequence[Sequence[Query]]) -> list[list[tuple[Query, Logits]]]:
         queries = [query for group in groups for query in group]
         tree = TokenTree(queries)
+        images = self.images.get(tree.pictures)
+        totals = self.reply_scores(tree, images).cpu().numpy()
+        scores = iter(np.split(totals, np.cumsum([len(query.replies) for query in queries])))
+        encoded = dict(zip(tree.pictures, images, strict=True))
+        seen = iter(vision_features([[encoded[picture] for picture in query.pictures] for query in queries]))
+        return [[(query, Logits(next(scores), len(query), next(seen))) for query in group] for group in groups]
+
+    def reply_scores(self, tree: TokenTree, images: Sequence[EncodedImage]) -> Tensor:
+        """[replies]: the log-probability of each. `images` are those of `tree.pictures`."""
         ids = torch.tensor(tree.ids, device=self.device)
         x = self.network.get_input_embeddings()(ids).to(self.dtype)
-        if tree.pictures:
-            x[ids == self.writer.image_id] = torch.cat(self.images.embeddings(tree.pictures))
+        if images:
+            x[ids == self.writer.image_id] = torch.cat([image.embedding for image in images])
         sees = torch.from_numpy(tree.visibility()).to(self.device)
         hidden = self.network.model.text_model(
             inputs_embeds=x[None], attention_mask=sees[None, None], position_ids=sees.sum(1)[None] - 1, use_cache=False
         ).last_hidden_state[0]
-        nodes, tokens, replies = torch.tensor(tree.predictions).T
+        nodes, tokens, replies = torch.tensor(tree.predictions, device=self.device).T
         predictors, predictor_of_token = nodes.unique(return_inverse=True)
-        log_probabilities = self.network.lm_head(hidden[predictors]).float().log_softmax(-1)
-        totals = np.bincount(replies, weights=log_probabilities[predictor_of_token, tokens].cpu())
-        by_query = iter(np.split(totals, np.cumsum([len(query.replies) for query in queries])))
-        return [[(query, next(by_query)) for query in group] for group in groups]
+        of_tokens = self.network.lm_head(hidden[predictors]).float().log_softmax(-1)[predictor_of_token, tokens]
+        return of_tokens.new_zeros(tree.predictions[-1][2] + 1).index_add(0, replies, of_tokens)
 
-    def pixel_values(self, pictures: Sequence[Picture]) -> Tensor:
+    def pixel_values(self, pictures: Sequence[Picture], side: int | None = None) -> Tensor:
         """[pictures, 3, side, side] from -1 to 1: each picture whole, with no splitting into crops."""
-        size = (self.settings.vision_config.image_size,) * 2
+        size = (side or self.settings.vision_config.image_size,) * 2
         resized = [Image.fromarray(picture.pixels).resize(size, Image.Resampling.LANCZOS) for picture in pictures]
         pixels = torch.from_numpy(np.array(resized)).to(self.device).permute(0, 3, 1, 2)
         return (pixels / 127.5 - 1).to(self.dtype)
 
-    def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[Tensor]:
-        model = self.network.model
+    def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[EncodedImage]:
+        tower = self.network.model.vision_model
+        encoded: list[EncodedImage] = []
         # One image already fills a CPU, and its activations stay in the cache.
-        batches = self.pixel_values(pictures).split(1 if self.device.type == "cpu" else len(pictures))
-        return [image for batch in batches for image in model.connector(model.vision_model(batch).last_hidden_state)]
+        for pixels in self.pixel_values(pictures).split(1 if self.device.type == "cpu" else len(pictures)):
+            x = self._early_patches(pixels)
+            early = mean_and_deviation(x)
+            for layer in tower.encoder.layers[EARLY_BLOCKS:]:
+                x = layer(x, None)
+            x = tower.post_layernorm(x)
+            encoded += map(EncodedImage, self.network.model.connector(x), early, x.detach().float().mean(1))
+        return encoded
+
+    def _fast_features(self, pictures: Sequence[Picture]) -> Tensor:
+        return mean_and_deviation(self._early_patches(self.pixel_values(pictures, FAST_SIDE)))
+
+    def _early_patches(self, pixels: Tensor) -> Tensor:
+        tower = self.network.model.vision_model
+        side = pixels.shape[-1] // tower.patch_size
+        x = tower.embeddings(pixels, torch.ones(len(pixels), side, side, dtype=torch.bool, device=self.device))
+        for layer in tower.encoder.layers[:EARLY_BLOCKS]:
+            x = layer(x, None)
+        return x
+
+    def _image_tokens(self, picture: Picture) -> int:
+        return self.writer.tokens_per_image
 
     def _load_weights(self, placement: Placement) -> None:
         self.network = load_network(self.checkpoint, self.settings, placement)

@@ -32,7 +32,7 @@ class Query:
 
 class QueryWriter:
     def __init__(self, vocabulary: Vocabulary, tokens_per_image: int) -> None:
-        self.vocabulary = vocabulary
+        self.vocabulary, self.tokens_per_image = vocabulary, tokens_per_image
         control = vocabulary.control
         self.image_id = control("<image>")
         border = control("<fake_token_around_image>")

@@ -1,16 +1,18 @@
 """A d3 checkpoint as a decision model."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
-import numpy as np
 from torch import Tensor
 
 from d3_runtime.checkpoint import Checkpoint
 from d3_runtime.errors import CheckpointError
+from d3_runtime.features import FAST_SIDE, EncodedImage, vision_features
 from d3_runtime.hybrid.config import BackboneConfig, DecisionConfig
 from d3_runtime.hybrid.network import Network
-from d3_runtime.hybrid.packing import pack
+from d3_runtime.hybrid.packing import Pack, pack
 from d3_runtime.hybrid.pixels import Patcher
 from d3_runtime.hybrid.prompt import Prompt, PromptWriter
 from d3_runtime.images import ImageReader, Picture
@@ -39,27 +41,43 @@ class HybridModel(LocalModel):
 
     def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
         prompts = [prompt for request in requests for prompt in self.writer.prompts(request)]
-        lengths = [len(prompt) for prompt in prompts]
         with self._running():
-            rows = zip(self.budget.run(prompts, lengths, self._forward), lengths, strict=True)
+            results = iter(self.budget.run(prompts, list(map(len, prompts)), self._forward))
         return [
             {
-                name: Logits(row[: len(question.keys)] / self.decision.temperature, length)
-                for (name, question), (row, length) in zip(request.questions.items(), rows, strict=False)
+                name: replace(logits, values=logits.values[: len(question.keys)])
+                for (name, question), logits in zip(request.questions.items(), results, strict=False)
             }
             for request in requests
         ]
 
-    def _forward(self, prompts: Sequence[Prompt]) -> list[np.ndarray]:
-        """One pass: the logits of all 255 codes for each prompt."""
+    def pack(self, prompts: Sequence[Prompt]) -> Pack:
         conv_width = self.backbone.text_config.linear_conv_kernel_dim
-        packed = pack(prompts, self.writer.image_id, self.causal, conv_width, self.device)
-        hidden = self.network.language_model(packed, self.images.embeddings(packed.pictures), self.dtype)
-        return list(self.network.readout(hidden.float()).cpu().numpy())
+        return pack(prompts, self.writer.image_id, self.causal, conv_width, self.device)
 
-    def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[Tensor]:
+    def _forward(self, prompts: Sequence[Prompt]) -> list[Logits]:
+        """One pass: the logits of all 255 codes for each prompt."""
+        packed = self.pack(prompts)
+        images = self.images.get(packed.pictures)
+        hidden = self.network.language_model(packed, [image.embedding for image in images], self.dtype).float()
+        values = (self.network.readout(hidden) / self.decision.temperature).cpu().numpy()
+        encoded = dict(zip(packed.pictures, images, strict=True))
+        seen = vision_features([[encoded[picture] for picture in prompt.opening.pictures] for prompt in prompts])
+        return [
+            Logits(row, len(prompt), features | {"hidden": state})
+            for prompt, row, features, state in zip(prompts, values, seen, hidden.cpu().numpy(), strict=True)
+        ]
+
+    def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[EncodedImage]:
         grids = [self.patcher.token_grid(picture) for picture in pictures]
-        return self.network.visual(self.patcher.patches(pictures, self.placement), grids)
+        return self.network.visual(self.patcher.patches(pictures, grids, self.placement), grids)
+
+    def _fast_features(self, pictures: Sequence[Picture]) -> Tensor:
+        grids = [(FAST_SIDE // self.patcher.token_side, FAST_SIDE // self.patcher.token_side)] * len(pictures)
+        return self.network.visual.early_features(self.patcher.patches(pictures, grids, self.placement), grids)
+
+    def _image_tokens(self, picture: Picture) -> int:
+        return math.prod(self.patcher.token_grid(picture))
 
     def _load_weights(self, placement: Placement) -> None:
         kernels = select_kernels(placement, self.backbone.head_shapes())

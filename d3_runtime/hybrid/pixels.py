@@ -51,17 +51,19 @@ class Patcher:
             return math.ceil(height * grow / side), math.ceil(width * grow / side)
         return rows, columns
 
-    def patches(self, pictures: Sequence[Picture], placement: Placement) -> Tensor:
+    def patches(
+        self, pictures: Sequence[Picture], token_grids: Sequence[tuple[int, int]], placement: Placement
+    ) -> Tensor:
         """[patches, 3 x frames x patch x patch]. A still image fills every frame of the temporal kernel."""
         # Resized and uploaded as uint8: the model was trained on rounded pixels, and they are a quarter of the bytes.
-        pixels = torch.cat([self._cut(picture) for picture in pictures]).to(placement.device)
+        pixels = torch.cat(list(map(self._cut, pictures, token_grids))).to(placement.device)
         mean, deviation = (255 * torch.tensor([self.mean, self.deviation]).to(placement.device))[..., None]
         scaled = ((pixels - mean) / deviation).to(placement.dtype)
         return scaled[:, :, None].expand(-1, -1, self.config.temporal_patch_size, -1).flatten(1)
 
-    def _cut(self, picture: Picture) -> Tensor:
+    def _cut(self, picture: Picture, token_grid: tuple[int, int]) -> Tensor:
         """[patches, 3, patch x patch] uint8, with the patches of each token next to each other."""
-        rows, columns = self.token_grid(picture)
+        rows, columns = token_grid
         size = [rows * self.token_side, columns * self.token_side]
         image = torch.from_numpy(picture.pixels).permute(2, 0, 1)
         image = vision.resize(image, size, vision.InterpolationMode.BICUBIC, antialias=True)

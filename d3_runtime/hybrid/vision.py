@@ -1,13 +1,14 @@
 """The Qwen3.5 vision tower, on the patches of many images at once. Attribute names are those of the weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from d3_runtime.features import EARLY_BLOCKS, EncodedImage, mean_and_deviation
 from d3_runtime.hybrid.config import VisionConfig
 from d3_runtime.hybrid.rotary import Rotation, frequencies
 from d3_runtime.kernels import Kernels, Linear, Segments
@@ -42,9 +43,9 @@ class Merger(nn.Module):
         self.linear_fc1 = Linear(kernels.linear, self.width, self.width, bias=True)
         self.linear_fc2 = Linear(kernels.linear, self.width, config.out_hidden_size, bias=True)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, normed: Tensor) -> Tensor:
         # The exact GELU, where the blocks use the tanh form.
-        return self.linear_fc2(F.gelu(self.linear_fc1(self.norm(x).view(-1, self.width))))
+        return self.linear_fc2(F.gelu(self.linear_fc1(normed.view(-1, self.width))))
 
 
 class VisionTower(nn.Module):
@@ -57,19 +58,33 @@ class VisionTower(nn.Module):
         self.blocks = nn.ModuleList(VisionBlock(kernels, config) for _ in range(config.depth))
         self.merger = Merger(kernels, config)
 
-    def forward(self, patches: Tensor, token_grids: Sequence[tuple[int, int]]) -> Sequence[Tensor]:
-        """[tokens, text hidden] for each image."""
+    def forward(self, patches: Tensor, token_grids: Sequence[tuple[int, int]]) -> list[EncodedImage]:
+        x, images, rotation = self._embed(patches, token_grids)
+        x = self._through(self.blocks[:EARLY_BLOCKS], x, images, rotation)
+        early = _each_image(mean_and_deviation, x, images)
+        x = self.merger.norm(self._through(self.blocks[EARLY_BLOCKS:], x, images, rotation))
+        last = _each_image(lambda each: each.detach().mean(-2, dtype=torch.float32), x, images)
+        embeddings = self.merger(x).split([rows * columns for rows, columns in token_grids])
+        return list(map(EncodedImage, embeddings, early, last))
+
+    def early_features(self, patches: Tensor, token_grids: Sequence[tuple[int, int]]) -> Tensor:
+        x, images, rotation = self._embed(patches, token_grids)
+        return _each_image(mean_and_deviation, self._through(self.blocks[:EARLY_BLOCKS], x, images, rotation), images)
+
+    def _embed(self, patches: Tensor, token_grids: Sequence[tuple[int, int]]) -> tuple[Tensor, Segments, Rotation]:
         tables = {grid: self._position_tables(*grid) for grid in set(token_grids)}
         learned, angles = (torch.cat(parts) for parts in zip(*map(tables.__getitem__, token_grids), strict=True))
         images = Segments.of((len(tables[grid][0]) for grid in token_grids), patches.device)
-        rotation = Rotation.by(angles)
         # A convolution whose kernel equals its stride is a matrix product.
         convolution = self.patch_embed["proj"]
         assert isinstance(convolution, nn.Conv3d)
-        x = self.kernels.linear(patches, convolution.weight.flatten(1), convolution.bias) + learned.to(patches.dtype)
-        for block in self.blocks:
+        x = self.kernels.linear(patches, convolution.weight.flatten(1), convolution.bias)
+        return x + learned.to(x.dtype), images, Rotation.by(angles)
+
+    def _through(self, blocks: Iterable[nn.Module], x: Tensor, images: Segments, rotation: Rotation) -> Tensor:
+        for block in blocks:
             x = block(x, images, rotation)
-        return self.merger(x).split([rows * columns for rows, columns in token_grids])
+        return x
 
     def _position_tables(self, token_rows: int, token_columns: int) -> tuple[Tensor, Tensor]:
         """The learned position embedding and the rotary angles of each patch of one image."""
@@ -86,3 +101,10 @@ class VisionTower(nn.Module):
             return by_row.reshape(token_rows, merge, token_columns, merge, -1).transpose(1, 2).flatten(0, 3)
 
         return in_token_order(learned), in_token_order(angles)
+
+
+def _each_image(pool: Callable[[Tensor], Tensor], x: Tensor, images: Segments) -> Tensor:
+    """[images, features]. Chips of one size, the usual case, take one call for all."""
+    if len(set(images.lengths)) == 1:
+        return pool(x.unflatten(0, (len(images.lengths), -1)))
+    return torch.stack([pool(image) for image in x.split(images.lengths)])

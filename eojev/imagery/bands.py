@@ -41,7 +41,7 @@ def choose_bands(
         found = [_position(name, names, sensor) for name in usual]
         if None not in found and (len(names) <= 5 or not set(names) <= {None, *TRUE_COLOUR}):
             return tuple(position for position in found if position is not None)
-    colours = product.bands[0].raster.header.colours
+    colours = product.lead.header.colours
     if len(names) == 1 or colours == ("gray", "alpha"):
         return (0,)
     if list(names) == [None] * 3 and not (sensor and colours != TRUE_COLOUR):

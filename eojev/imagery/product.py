@@ -57,6 +57,11 @@ class Product:
         date = find_date([*(header.tags.get(tag, "") for tag in DATE_TAGS), file_name])
         return cls(raster.name, bands, sensor, date, offset_in_header(raster))
 
+    @property
+    def lead(self) -> Raster:
+        """A file to judge the product by: one that is likely to be shown, since the others may be out of reach."""
+        return next((band for band in self.bands if band.name in ("B03", "green")), self.bands[0]).raster
+
     def fingerprint(self, bands: Iterable[Band]) -> str:
         """Of the files that hold `bands`."""
         rasters = dict.fromkeys(band.raster for band in bands)

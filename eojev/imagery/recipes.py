@@ -50,7 +50,7 @@ def decide_renderings(groups: Sequence[Group], area: Grid | None = None) -> list
 
 def kind_of(product: Product) -> Hashable:
     """Products of one kind are stored alike, so one rendering fits them all."""
-    header = product.bands[0].raster.header
+    header = product.lead.header
     names = tuple(band.name for band in product.bands)
     return names, header.dtype, header.bits, header.scaling, bool(header.palette), product.offset
 
@@ -68,7 +68,7 @@ def _recipe(products: Sequence[Product], options: RenderOptions, area: Grid | No
     product = products[0]
     sensor = SENSORS[options.sensor] if options.sensor else product.sensor
     names = name_bands(product, sensor)
-    already_rendered = len(names) <= 4 and product.bands[0].raster.header.dtype == "uint8"
+    already_rendered = len(names) <= 4 and product.lead.header.dtype == "uint8"
     if already_rendered and sensor and sensor.kind != "display":
         sensor, names = None, name_bands(product, None)  # such as a JPEG made from Sentinel-2
         options = RenderOptions(bands=options.bands if all(map(str.isdecimal, options.bands or ())) else None)

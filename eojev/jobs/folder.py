@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from eojev.errors import RunError
 from eojev.files import replacing, write_text
 from eojev.jobs.manifest import Manifest
+from eojev.sources import Source
 from eojev.table import SCHEMA, distinct_names
 
 
@@ -56,10 +57,30 @@ class RunFolder:
         write_text(self.path / "manifest.json", manifest.model_dump_json(indent=1))
         self.parts.mkdir(exist_ok=True)
 
-    def add_part(self, rows: pa.Table) -> None:
+    def add_part(self, rows: pa.Table, features: pa.Table) -> None:
+        """The rows come last: a part exists once they do."""
         number = max((int(path.stem.partition("-")[2]) for path in self._part_files()), default=0) + 1
-        with replacing(self.parts / f"rows-{number:07}.parquet") as partial:
-            pq.write_table(rows, partial)
+        for kind, table in (("features", features), ("rows", rows)):
+            with replacing(self.parts / f"{kind}-{number:07}.parquet") as partial:
+                pq.write_table(table, partial, use_dictionary=kind == "rows")
+
+    def feature_files(self) -> list[Path]:
+        return [path.with_name(path.name.replace("rows", "features")) for path in self._part_files()]
+
+    def track_files(self, source: Source, unfinished: np.ndarray) -> None:
+        """Refuse if the files of a finished chip have changed, and remember them as they are now."""
+        if (digests := source.chip_digests()) is None:
+            return
+        path, now = self.parts / "digests.parquet", pa.table({"digest": pa.array(digests, pa.string())})
+        if path.exists():
+            differs = pc.not_equal(pq.read_table(path)["digest"], now["digest"]).to_numpy()
+            if len(changed := np.setdiff1d(np.flatnonzero(differs), unfinished)):
+                raise RunError(
+                    f"{self.path} holds a different run: the source has changed since {len(changed)} of its chips "
+                    f"were answered, such as {source.outline(changed[0]).id}. Restore the files, or use another folder"
+                )
+        with replacing(path) as partial:
+            pq.write_table(now, partial)
 
     def write_attributes(self, attributes: pa.Table) -> None:
         with replacing(self.parts / "attributes.parquet") as partial:

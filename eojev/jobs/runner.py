@@ -22,13 +22,12 @@ from eojev.predict import Batch, predict
 from eojev.progress import progress
 from eojev.results import Results
 from eojev.sources import Source, SourceSpec, open_source
-from eojev.table import SCHEMA
 from eojev.task import Task, TaskLike
 
 log = logging.getLogger(__name__)
 
 SECONDS_PER_PART = 15
-ROWS_PER_PART = 20_000
+ROWS_PER_PART = 4_096
 FAILURES_IN_A_ROW = 32  # of a remote source, before it counts as gone
 
 ModelLike = DecisionModel | str | os.PathLike[str] | Callable[[], DecisionModel]
@@ -58,10 +57,11 @@ def run(
         loaded = model if isinstance(model, DecisionModel) else model() if callable(model) else models.load(model)
         manifest.model = ModelIdentity.of(loaded)
         folder.refuse_changes(manifest)
+        todo = folder.unfinished(len(chips))
         folder.write_manifest(manifest)
+        folder.track_files(chips, todo)
         if chips.attributes:
             folder.write_attributes(chips.attributes)
-        todo = folder.unfinished(len(chips))
         if len(todo) < len(chips):
             log.info("Resuming: %d of %d chips are done.", len(chips) - len(todo), len(chips))
         with contextlib.closing(predict(loaded, chips, todo)) as batches:
@@ -74,28 +74,30 @@ def run(
 
 
 def _store(batches: Iterable[Batch], folder: RunFolder, source: Source, done: int) -> None:
-    rows: list[dict[str, Any]] = []
-    saved_at, failures = time.monotonic(), 0
+    waiting: list[Batch] = []
+    saved_at, rows, failures = time.monotonic(), 0, 0
     remote = any(map(is_remote, source.spec.locations))
 
     def save() -> None:
-        if rows:
-            folder.add_part(pa.Table.from_pylist(rows, SCHEMA))
-            rows.clear()
+        if waiting:
+            features = pa.concat_tables([batch.features for batch in waiting], promote_options="default")
+            folder.add_part(pa.concat_tables(batch.rows for batch in waiting), features)
+            waiting.clear()
 
     try:
         with progress(None, "Chips", total=len(source), initial=done, unit="chip") as bar:
             for batch in batches:
-                rows += batch.rows
-                bar.update(len(batch.chips))
-                if len(rows) >= ROWS_PER_PART or time.monotonic() - saved_at > SECONDS_PER_PART:
+                waiting.append(batch)
+                rows += len(batch.rows)
+                bar.update(len(batch.failures))
+                if rows >= ROWS_PER_PART or time.monotonic() - saved_at > SECONDS_PER_PART:
                     save()
-                    saved_at = time.monotonic()
-                for chip in batch.chips:
-                    failures = failures + 1 if chip.status == "error" else 0
+                    saved_at, rows = time.monotonic(), 0
+                for failure in batch.failures:
+                    failures = failures + 1 if failure else 0
                 if remote and failures >= FAILURES_IN_A_ROW:
                     raise RunError(
-                        f"stopped after {failures} chips in a row failed ({batch.chips[-1].message}). "
+                        f"stopped after {failures} chips in a row failed ({batch.failures[-1]}). "
                         "The finished ones are kept: run the same command again, with a new URL if it has expired"
                     )
     finally:

@@ -19,6 +19,7 @@ from eojev.errors import InputError
 from eojev.imagery.grid import Grid
 from eojev.imagery.rendering import Rendering
 from eojev.imagery.scene import Scene
+from eojev.imagery.statistics import colour_statistics
 from eojev.sources.spec import SourceSpec
 from eojev.task import Task
 
@@ -67,6 +68,10 @@ class Source(ABC):
     @abstractmethod
     def _fill(self, chip: Chip) -> Chip: ...
 
+    def chip_digests(self) -> list[str] | None:
+        """Where each chip has files of its own, their content. One that failed can then be mended mid-run."""
+        return None
+
     def tiling_of(self, scene: int) -> dict[str, Any]:
         """The tile and stride in pixels, where a scene is tiled."""
         return {}
@@ -101,7 +106,8 @@ class Source(ABC):
             if max(view.clouds(grid)[valid].mean() for view in with_masks) > self.spec.max_cloud:
                 return replace(chip, status="nodata", message="too cloudy")
         images = tuple(map(Image.fromarray, pictures))
-        return replace(chip, images=images, state=self._state(chip.state, views, size))
+        features = {"colour": colour_statistics(images, valid)}
+        return replace(chip, images=images, state=self._state(chip.state, views, size), features=features)
 
     def _state(self, template: str, views: Sequence[Scene], pixel_metres: tuple[float, float] | None) -> str:
         return write_state(template, views, self.spec.names, pixel_metres, self._missing_facts)

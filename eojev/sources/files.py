@@ -13,10 +13,10 @@ from eojev.chip import Chip
 from eojev.errors import InputError
 from eojev.imagery.grid import WGS84, in_degrees
 from eojev.imagery.scene import Scene
-from eojev.imagery.whole import MOST_PIXELS_SEEN, warn_if_shrunk
+from eojev.imagery.whole import MOST_PIXELS_SEEN, picture_of, warn_if_shrunk
 from eojev.options import OptionMatcher
 from eojev.sources.base import Source
-from eojev.sources.library import ImageLibrary
+from eojev.sources.library import ImageLibrary, digests_of
 from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import ALL_VIEWS, SourceSpec
 from eojev.task import Task
@@ -30,8 +30,8 @@ class FileSource(Source):
         super().__init__(spec, task)
         self._ids, self._locations = list(files), list(files.values())
         self._library = ImageLibrary(self._locations, spec.options_for(ALL_VIEWS, task.render))
-        if not self._library.sampled:
-            self._library.open(self._locations[0]).read(self._library.open(self._locations[0]).grid)  # Says why.
+        if not self._library.sampled:  # No file could be read, and this raises the reason.
+            picture_of(self._library.open(self._locations[0]))
         self.renderings = self._library.renderings
         grids = [scene.grid for scene in self._library.sampled]
         self.crs = WGS84 if any(grid.crs for grid in grids) else None
@@ -46,7 +46,10 @@ class FileSource(Source):
 
     def fingerprints(self) -> dict[str, str]:
         names = hashlib.sha256("\n".join(self._ids).encode()).hexdigest()[:16]
-        return {"list of files": names, "content of the files": self._library.fingerprint()}
+        return {"list of files": names}
+
+    def chip_digests(self) -> list[str]:
+        return digests_of([[location] for location in self._locations])
 
     def outline(self, index: int) -> Chip:
         id = self._ids[index]

@@ -1,13 +1,13 @@
 """Many image files that are each used whole, under renderings that they all share."""
 
-import hashlib
+import functools
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from d3_runtime import ImageError, content_digest, without_secrets
+from d3_runtime import ImageError, content_digest
 from eojev.errors import RenderingError
 from eojev.imagery.discover import open_product
 from eojev.imagery.product import Product
@@ -22,7 +22,7 @@ FILES_SAMPLED = 48  # for each file extension
 
 class ImageLibrary:
     def __init__(self, locations: Sequence[str], options: RenderOptions) -> None:
-        self._locations, self._options = locations, options
+        self._options = options
         by_kind: dict[Hashable, list[Product]] = defaultdict(list)
         for location in _spread(locations):
             try:
@@ -50,19 +50,23 @@ class ImageLibrary:
                 raise RenderingError(f"{product.name} is stored unlike the other files; give --sensor or --range")
         return Scene(product, rendering)
 
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for location in progress(self._locations, "Checking files", delay=2):
-            path = Path(location)
-            if is_remote(location):
-                digest.update(without_secrets(location).encode())
-                continue
-            for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-                try:
-                    digest.update(content_digest(file).encode())
-                except OSError:
-                    digest.update(b"unreadable")
-        return digest.hexdigest()[:16]
+
+def digests_of(chips: Sequence[Sequence[str]]) -> list[str]:
+    """For each chip, a digest of the content of its files."""
+    digest = functools.cache(_digest)
+    return ["".join(map(digest, locations)) for locations in progress(chips, "Checking files", delay=2)]
+
+
+def _digest(location: str) -> str:
+    if is_remote(location):
+        return "remote"
+    path = Path(location)
+    try:
+        return "".join(
+            content_digest(file) for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()
+        )
+    except OSError:
+        return "unreadable"
 
 
 def _spread(locations: Sequence[str]) -> list[str]:

@@ -12,11 +12,12 @@ from d3_runtime import Question, RequestError, content_digest, parse_questions, 
 from eojev.chip import Chip
 from eojev.documents import parse_json
 from eojev.errors import InputError
+from eojev.imagery.statistics import colour_statistics
 from eojev.imagery.storage import is_remote
 from eojev.imagery.whole import picture_of
 from eojev.options import OptionMatcher
 from eojev.sources.base import Source
-from eojev.sources.library import ImageLibrary
+from eojev.sources.library import ImageLibrary, digests_of
 from eojev.sources.spec import ALL_VIEWS, SourceSpec
 from eojev.task import Task
 
@@ -66,7 +67,10 @@ class RowSource(Source):
 
     def fingerprints(self) -> dict[str, str]:
         files = " ".join(content_digest(Path(location)) for location in self.spec.locations)
-        return {"rows": hashlib.sha256(files.encode()).hexdigest()[:16], "images": self._library.fingerprint()}
+        return {"rows": hashlib.sha256(files.encode()).hexdigest()[:16]}
+
+    def chip_digests(self) -> list[str]:
+        return digests_of([row.images for row in self._rows])
 
     def outline(self, index: int) -> Chip:
         row = self._rows[index]
@@ -77,7 +81,8 @@ class RowSource(Source):
         # A row's own state is data. Only the task's is a template.
         if scenes and chip.state == self.task.state:
             chip = replace(chip, state=self._state(chip.state, scenes, scenes[0].grid.pixel_metres()))
-        return replace(chip, images=tuple(map(picture_of, scenes)))
+        images = tuple(map(picture_of, scenes))
+        return replace(chip, images=images, features={"colour": colour_statistics(images)} if images else {})
 
 
 def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:

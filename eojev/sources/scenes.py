@@ -60,7 +60,7 @@ class SceneSource(Source):
 def _area_to_sample(focus: Vectors | None, products: Sequence[Product]) -> Grid | None:
     if focus is None:
         return None
-    grids = [product.bands[0].raster.grid for product in products]
+    grids = [product.lead.grid for product in products]
     near = [(grid, shapes) for grid in grids if len(shapes := focus.overlapping(grid))]
     if not near:
         raise focus.nothing_overlaps(products[0].name, grids[0])

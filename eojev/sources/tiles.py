@@ -17,6 +17,8 @@ from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import LARGEST_CHIP, SourceSpec
 from eojev.task import Task
 
+PIXELS_CACHED = 1_500_000  # for each reading thread
+
 
 @dataclass(frozen=True)
 class Tiling:
@@ -132,6 +134,8 @@ class TileSource(SceneSource):
 
 def _in_reading_order(cells: np.ndarray, tiling: Tiling, ground: Ground) -> np.ndarray:
     """Finish each of the file's blocks before moving on, so that a small cache is enough to decode it once."""
-    rows_per_block = max(1, ground.views[0].shown[0].raster.header.block_height // tiling.stride[1])
+    block_height = ground.views[0].shown[0].raster.header.block_height
+    fits_the_cache = block_height * tiling.grid.width <= PIXELS_CACHED
+    rows_per_block = 1 if fits_the_cache else max(1, block_height // tiling.stride[1])
     rows, cols = cells.T
     return cells[np.lexsort((rows, cols, rows // rows_per_block))]

@@ -47,7 +47,7 @@ def test_one_vision_pass_an_image_and_one_prefix_a_request(smolvlm):
     images, tokens = [], []
     network = smolvlm.network.model
     with (
-        network.vision_model.register_forward_pre_hook(lambda _, xs: images.append(len(xs[0]))),
+        network.vision_model.embeddings.register_forward_pre_hook(lambda _, xs: images.append(len(xs[0]))),
         network.text_model.norm.register_forward_pre_hook(lambda _, xs: tokens.append(xs[0].shape[1])),
     ):
         response = smolvlm.system_one(**request(images=[picture(64, 64, 11)]))

@@ -8,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
-from d3_runtime import ImageError, NotEightBitError, read_image
+from d3_runtime import ImageError, NotEightBitError, read_image, without_secrets
 from tests.engine.cases import picture
 
 
@@ -60,3 +60,8 @@ def test_unreadable_images_are_named(tmp_path, serve):
     ]:
         with pytest.raises(ImageError, match=message):
             read_image(source)
+
+
+def test_tokens_are_cut_from_messages():
+    message = "cannot open 'https://me:pw@host/a.tif?SECRET': a.tif?sig=SECRET&x=1: failed. Is it there?"
+    assert without_secrets(message) == "cannot open 'https://host/a.tif': a.tif failed. Is it there?"

@@ -1,0 +1,95 @@
+"""Small rasters, and a stand-in model whose answers can be checked by eye."""
+
+import subprocess
+import sys
+import time
+
+import geopandas
+import numpy as np
+import rasterio
+from affine import Affine
+from click.testing import CliRunner
+
+from d3_runtime import DecisionModel
+from d3_runtime.model import Logits
+from eojev.cli import app
+from eojev.sources import SourceSpec, open_source
+from eojev.task import Task
+
+UTM = "EPSG:32633"
+NORTH_UP = Affine(10, 0, 500_000, 0, -10, 5_000_000)
+COLOUR = {"type": "choice", "instructions": "Which channel is brightest?", "criteria": ["red", "green", "blue"]}
+TASK = {"state": "A test.", "questions": {"colour": COLOUR}}
+
+
+class ChannelModel(DecisionModel):
+    """Option i gets the brightest value of channel i in the last image."""
+
+    def __init__(self, delay=0.0, fingerprint="channels-1"):
+        super().__init__("channels", fingerprint)
+        self.delay, self.requests, self.calls = delay, [], 0
+
+    def logits(self, requests):
+        self.requests += requests
+        self.calls += 1
+        time.sleep(self.delay * len(requests))
+        return [{name: self._answer(request, each) for name, each in request.questions.items()} for request in requests]
+
+    def image_features(self, requests, *, fast=False):
+        names = ["fast"] if fast else ["early", "last"]
+        return [dict.fromkeys(names, _describe(np.asarray(images[-1]))) for images in requests]
+
+    def _answer(self, request, question):
+        pixels = request.pictures[-1].pixels if request.pictures else np.zeros((1, 1, 3))
+        features = dict.fromkeys(["early", "last"], _describe(pixels))
+        return Logits(np.resize(pixels.max((0, 1)) / 32, len(question.keys)), 1, features)
+
+
+def _describe(pixels):
+    """How sharply the brightness changes across and down, which colour statistics cannot tell."""
+    return np.array([np.abs(np.diff(pixels.astype(float), axis=axis)).sum() / pixels.size for axis in (0, 1)])
+
+
+def write_raster(path, bands, *, crs=UTM, transform=NORTH_UP, names=None, colours=None, tags=None, **profile):
+    bands = np.asarray(bands)
+    bands = bands[None] if bands.ndim == 2 else bands
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shape = dict(zip(("count", "height", "width"), bands.shape, strict=True))
+    place = {"crs": crs, "transform": transform} if crs else {}
+    with rasterio.open(path, "w", dtype=bands.dtype, **shape, **place, **profile) as dataset:
+        if colours:
+            dataset.colorinterp = [rasterio.enums.ColorInterp[colour] for colour in colours]
+        dataset.write(bands)
+        if names:
+            dataset.descriptions = names
+        dataset.update_tags(**tags or {})
+    return path
+
+
+def write_vector(path, geometries, crs=UTM, **attributes):
+    frame = geopandas.GeoDataFrame(attributes, geometry=list(geometries), crs=crs)
+    frame.to_parquet(path) if path.suffix == ".parquet" else frame.to_file(path)
+    return path
+
+
+def ground(height=100, width=100, seed=0):
+    """Greenish noise, [3, height, width] uint8."""
+    return np.random.default_rng(seed).integers(
+        [[[20]], [[90]], [[20]]], [[[60]], [[130]], [[60]]], (3, height, width), np.uint8
+    )
+
+
+def chips_of(source, task=TASK, **options):
+    opened = open_source(SourceSpec.parse(source, **options), Task.load(task))
+    return [opened.read(index) for index in range(len(opened))]
+
+
+def command(*arguments):
+    """Runs in this process. An error that the command line would print is raised."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def real_command(*arguments, **options):
+    return subprocess.run(
+        [sys.executable, "-m", "eojev", *map(str, arguments)], capture_output=True, text=True, **options
+    )
