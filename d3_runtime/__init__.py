@@ -3,7 +3,7 @@
 Importing this package does not import torch; `load` does.
 """
 
-from d3_runtime.answer import Response, distribution, make_answer
+from d3_runtime.answer import Response, distribution, make_answer, top_option
 from d3_runtime.errors import (
     CheckpointError,
     DecisionError,
@@ -18,9 +18,10 @@ from d3_runtime.fetch import content_digest, fetch_bytes, without_secrets
 from d3_runtime.images import MAX_PIXELS, ImageReader, check_image_size, read_image, read_images
 from d3_runtime.loading import load, register
 from d3_runtime.model import DecisionModel
-from d3_runtime.request import Question, Request, parse_questions, render_value
+from d3_runtime.request import MAX_OPTIONS, Question, Request, parse_questions, parse_request, render_value
 
 __all__ = [
+    "MAX_OPTIONS",
     "MAX_PIXELS",
     "CheckpointError",
     "DecisionError",
@@ -41,10 +42,12 @@ __all__ = [
     "load",
     "make_answer",
     "parse_questions",
+    "parse_request",
     "read_image",
     "read_images",
     "register",
     "render_value",
+    "top_option",
     "unknown_name",
     "without_secrets",
 ]

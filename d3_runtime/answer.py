@@ -29,6 +29,12 @@ def distribution(answer: Mapping[str, Any]) -> dict[str, float]:
     return dict(answer["probabilities"])
 
 
+def top_option(answer: Mapping[str, Any]) -> str:
+    """The key of the most probable option. A tie goes to the first."""
+    by_key = distribution(answer)
+    return max(by_key, key=by_key.__getitem__)
+
+
 def _confidence(probabilities: list[float]) -> float:
     if len(probabilities) == 1:
         return 1.0

@@ -9,9 +9,7 @@ from d3_runtime.images import Picture
 
 
 class ImageCache:
-    def __init__(
-        self, encode: Callable[[Sequence[Picture]], Sequence[EncodedImage]], max_bytes: int = 128 * 2**20
-    ) -> None:
+    def __init__(self, encode: Callable[[Sequence[Picture]], Sequence[EncodedImage]], max_bytes: int) -> None:
         self._encode = encode
         self._max_bytes = max_bytes
         self._bytes = 0

@@ -24,6 +24,8 @@ from d3_runtime.placement import Placement
 # Questions times parameters that two CPU cores get through in about ten seconds.
 CPU_BATCH_PARAMETERS = 8 * 10**9
 
+# Enough for the images of one batch, which a chain of questions comes back to at every stage.
+IMAGE_CACHE_BYTES = {"cpu": 128 * 2**20, "cuda": 512 * 2**20}
 FAST_TOKENS = 32  # what one image of the fast pass counts for in the budget
 
 
@@ -117,4 +119,4 @@ class LocalModel(DecisionModel):
             raise CheckpointError(f"the weights of {name} do not fit in the memory of {placement.device}") from None
         self.placement = placement
         self.budget = TokenBudget(self.TOKEN_BUDGETS[placement.device.type])
-        self.images = ImageCache(self._encode_images)
+        self.images = ImageCache(self._encode_images, IMAGE_CACHE_BYTES[placement.device.type])

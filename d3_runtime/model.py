@@ -31,6 +31,7 @@ class Logits:
 class DecisionModel(ABC):
     """Answers typed questions about a state and images. Safe to call from several threads."""
 
+    gives_features = True
     batch_size = 8  # questions for one call of `decide`: enough to fill the device, few enough to finish soon
 
     def __init__(self, name: str, fingerprint: str, image_reader: ImageReader = read_images) -> None:
@@ -57,7 +58,9 @@ class DecisionModel(ABC):
         request = {"state": state, "images": images, "questions": questions}
         return self.decide([request], permutation_average=permutation_average)[0]
 
-    def decide(self, requests: Iterable[Mapping[str, Any]], *, permutation_average: bool = False) -> list[Response]:
+    def decide(
+        self, requests: Iterable[Mapping[str, Any] | Request], *, permutation_average: bool = False
+    ) -> list[Response]:
         """Answer many `{"state", "images", "questions"}` dicts in shared forward passes, in order.
 
         Every request is checked before any work starts. `permutation_average` also asks each choice with its
@@ -71,7 +74,7 @@ class DecisionModel(ABC):
         """The vision features of each list of images, without the language model. See `d3_runtime.features`."""
         raise DecisionError(f"{self.name} gives answers only; heads and feature passes need a model in this process")
 
-    def _parse(self, requests: Iterable[Mapping[str, Any]]) -> list[Request]:
+    def _parse(self, requests: Iterable[Mapping[str, Any] | Request]) -> list[Request]:
         if isinstance(requests, Mapping):
             raise RequestError("decide takes a list of requests; use system_one for a single one")
         requests = list(requests)

@@ -28,6 +28,14 @@ class Question:
     def reversed(self) -> "Question":
         return replace(self, keys=self.keys[::-1], descriptions=self.descriptions[::-1])
 
+    def to_json(self) -> dict[str, Any]:
+        """As a caller would write it."""
+        described = dict(zip(self.keys, self.descriptions, strict=True))
+        sides = {key: text for key, text in described.items() if text}
+        criteria = {"choice": described, "noul": sides, "score": list(self.descriptions)}[self.type]
+        given = {"type": self.type, "instructions": self.instructions, "criteria": criteria}
+        return {key: value for key, value in given.items() if value}
+
     def option_texts(self, no: str, yes: str) -> list[str]:
         """The words of each option. `no` and `yes` stand in for the sides of a noul that have no description."""
         if self.type == "choice":
@@ -47,6 +55,8 @@ class Request:
 
 def parse_request(raw: Any, image_reader: ImageReader = read_images) -> Request:
     """Check a `{"state", "images", "questions"}` dict and decode its images."""
+    if isinstance(raw, Request):
+        return raw
     if not isinstance(raw, Mapping):
         raise RequestError(f"a request is a dict with state, images and questions, not {type(raw).__name__}")
     # System One clients also send the name of the model they want.

@@ -1,5 +1,8 @@
 """The product's own errors. All descend from `DecisionError`."""
 
+import contextlib
+from collections.abc import Iterator
+
 from d3_runtime import DecisionError, ImageError
 
 
@@ -13,3 +16,13 @@ class RenderingError(ImageError):
 
 class RunError(DecisionError):
     """A run's folder cannot be used for what was asked."""
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports of an optional part."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        advice = f'install the extra "{extra}": pip install ".[{extra}]" in a clone of eojev'
+        raise DecisionError(f"{purpose} needs {error.name}; {advice}") from None

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from eojev.errors import InputError
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -30,3 +32,11 @@ def write_text(path: Path, text: str) -> None:
 def file_stem(text: str) -> str:
     """Any text as a harmless part of a file name."""
     return re.sub(r"[^\w-]+", "_", text).strip("_-")[:60] or "question"
+
+
+def refuse_other_content(path: Path, format_name: str) -> None:
+    """A slip in `-o` must not replace a task, a manifest or a model's weights. Our formats name themselves early."""
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if format_name.encode() not in file.read(200):
+                raise InputError(f"{path} exists and is not a file of the format {format_name}; write to another")

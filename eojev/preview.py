@@ -13,7 +13,7 @@ from eojev.chip import Chip
 from eojev.export.backdrop import around
 from eojev.export.figures import new_figure, plain
 from eojev.export.picture import show_imagery
-from eojev.predict import read_ahead
+from eojev.read_ahead import read_ahead
 from eojev.sources import Source
 
 CHIPS_SHOWN = 18

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,36 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from d3_runtime import Question, unknown_name
+from d3_runtime import unknown_name
 from eojev.errors import InputError
+from eojev.heads.head import Head
 from eojev.jobs.folder import RunFolder
 from eojev.jobs.manifest import Manifest
 from eojev.options import option_names
+from eojev.questions import TaskQuestion
 from eojev.table import of_question, write_parquet
+from eojev.trust.policy import Policy
 
 log = logging.getLogger(__name__)
 
 
-class Results:
+@dataclass(eq=False)
+class Chips:
+    """All that labels need to find their chips."""
+
+    manifest: Manifest
+    table: pa.Table
+
+
+class Results(Chips):
     """`table` has one row for each chip and question."""
 
     def __init__(self, folder: RunFolder, manifest: Manifest, table: pa.Table) -> None:
         self.folder, self.manifest, self.table = folder, manifest, table
+        # Read now, so that they are the ones behind `table` even after a later `apply`.
+        head, policy = folder.applied("head"), folder.applied("policy")
+        self.head = Head.load(head) if head.exists() else None
+        self.policy = Policy.load(policy) if policy.exists() else None
 
     def __repr__(self) -> str:
         statuses = ", ".join(f"{count:,} {status}" for status, count in self.statuses().items())
@@ -39,12 +55,14 @@ class Results:
         return self.folder.path
 
     @property
-    def questions(self) -> dict[str, Question]:
+    def questions(self) -> dict[str, TaskQuestion]:
         return self.manifest.questions
 
-    @property
-    def answered_by(self) -> str:
-        return self.manifest.model.name if self.manifest.model else "no model"
+    def distinct(self, column: str, question: str | None = None) -> dict[Any, int]:
+        """How many rows have each value of `column`, of one question or all."""
+        rows = self.table.select(["question", column])
+        values = (rows if question is None else of_question(rows, question))[column].drop_null()
+        return {each["values"]: each["counts"] for each in pc.value_counts(values).to_pylist()}
 
     def question_named(self, name: str | None) -> str:
         """`name` if the run has such a question, or by default its first."""
@@ -68,9 +86,7 @@ class Results:
     def counts(self, question: str | None = None) -> dict[str, int]:
         """How many chips got each answer."""
         name = self.question_named(question)
-        answers = of_question(self.table.select(["question", "status", "answer"]), name, answered=True)["answer"]
-        found = {each["values"]: each["counts"] for each in pc.value_counts(answers).to_pylist()}
-        asked = self.questions[name]
+        found, asked = self.distinct("answer", name), self.questions[name]
         return {text: found.pop(key, 0) for key, text in zip(asked.keys, option_names(asked), strict=True)} | found
 
     def to_pandas(self, *, wide: bool = False) -> Any:
@@ -111,14 +127,19 @@ class Results:
         return one_row_per_chip(self) if wide else self.table
 
 
-def open_run(path: "str | os.PathLike[str] | Results") -> Results:
+RunLike = Results | str | os.PathLike[str]
+
+
+def open_run(run: RunLike) -> Results:
     """The results in a run's folder, or as many as an interrupted run has finished."""
-    if isinstance(path, Results):
-        return path
-    folder = RunFolder(Path(path).expanduser())
+    from eojev.jobs.applied import rebuild
+
+    if isinstance(run, Results):
+        return run
+    folder = RunFolder(Path(run).expanduser())
     manifest = Manifest.read(folder.path)
-    finished = folder.results_file.exists()
-    results = Results(folder, manifest, pq.read_table(folder.results_file) if finished else folder.assemble(manifest))
-    if not finished:
-        log.warning("%s is unfinished: %d of %d chips.", path, sum(results.statuses().values()), manifest.chips)
+    saved = folder.results_file.exists()
+    results = Results(folder, manifest, pq.read_table(folder.results_file)) if saved else rebuild(folder, manifest)
+    if (done := pc.count_distinct(results.table["chip"]).as_py()) < manifest.chips:
+        log.warning("%s is unfinished: %d of %d chips.", run, done, manifest.chips)
     return results

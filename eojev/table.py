@@ -1,7 +1,7 @@
 """The results table: one row for each chip and question."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pyproj
 
-from d3_runtime import Question, distribution
 from eojev.chip import Chip
 from eojev.files import replacing
+from eojev.quantity import UNCALIBRATED
+from eojev.questions import Questions, TaskQuestion
 
 SCHEMA = pa.schema(
     {
@@ -25,7 +26,13 @@ SCHEMA = pa.schema(
         "probability": pa.float64(),
         "probabilities": pa.list_(pa.float64()),
         "value": pa.float64(),
+        "median": pa.float64(),
+        "low": pa.float64(),
+        "high": pa.float64(),
+        "calibration": pa.string(),
+        "answered_by": pa.string(),
         "label": pa.string(),
+        "draw": pa.string(),
         "accepted": pa.bool_(),
         "options": pa.list_(pa.string()),  # only where a row's options are not those of the run's question
         "valid_fraction": pa.float64(),
@@ -34,37 +41,88 @@ SCHEMA = pa.schema(
         "scene": pa.int32(),
         "row": pa.int32(),
         "col": pa.int32(),
+        "digest": pa.int64(),
         "geometry": pa.binary(),
     }
 )
+ANSWER_COLUMNS = (
+    "answer",
+    "probability",
+    "probabilities",
+    "value",
+    "median",
+    "low",
+    "high",
+    "calibration",
+    "answered_by",
+)
 
 
-def rows_of(chip: Chip, answers: Mapping[str, Any], questions: Mapping[str, Question]) -> Iterator[dict[str, Any]]:
-    """A chip that was not computed has no `answers`, and its rows hold nulls, never zeros."""
-    row, col = chip.corner or (None, None)
-    shared = {
-        **{key: getattr(chip, key) for key in ("id", "status", "message", "valid_fraction", "area_m2", "scene")},
-        **{"chip": chip.index, "row": row, "col": col, "geometry": chip.geometry and chip.geometry.wkb},
+def blank_rows(chips: Sequence[Chip], questions: Questions) -> pa.Table:
+    """The rows of `chips` before any is answered. What was not computed is null, never zero."""
+    rows = []
+    for chip in chips:
+        row, col = chip.corner or (None, None)
+        shared = {
+            **{key: getattr(chip, key) for key in ("id", "status", "message", "valid_fraction", "area_m2", "scene")},
+            **{"chip": chip.index, "row": row, "col": col, "geometry": chip.geometry and chip.geometry.wkb},
+            "digest": chip.digest if chip.status == "ok" else None,
+        }
+        for name, question in chip.questions.items():
+            options = None if question.keys == questions[name].keys else question.keys
+            rows.append(shared | {"question": name, "label": chip.labels.get(name), "options": options})
+    return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def answer_columns(question: TaskQuestion, probabilities: np.ndarray, answered_by: str) -> dict[str, Any]:
+    """Every column that follows from [rows, options] probabilities."""
+    rows, options = probabilities.shape
+    columns = {
+        "answer": pa.array(question.keys).take(probabilities.argmax(1)),
+        "probability": probabilities.max(1),
+        "probabilities": pa.ListArray.from_arrays(np.arange(rows + 1) * options, probabilities.ravel()),
+        "answered_by": answered_by,
     }
-    for name, question in chip.questions.items():
-        fields = shared | {"question": name, "label": chip.labels.get(name)}
-        if question.keys != questions[name].keys:
-            fields["options"] = question.keys
-        if name in answers:
-            by_key = distribution(answers[name])
-            top = max(question.keys, key=by_key.__getitem__)
-            fields |= {
-                "answer": top,
-                "probability": by_key[top],
-                "probabilities": [by_key[key] for key in question.keys],
-                "value": answers[name].get("noul", answers[name].get("score")),
-            }
-        yield fields
+    if question.number:
+        return columns | question.number.summarise(probabilities) | {"calibration": UNCALIBRATED}
+    return columns if question.type == "choice" else columns | {"value": probabilities @ np.arange(options)}
+
+
+def with_values(table: pa.Table, positions: np.ndarray, columns: Mapping[str, Any]) -> pa.Table:
+    """`table` with new values in the rows at `positions`. A text or None stands for all of those rows."""
+    picks = np.arange(len(table))
+    picks[positions] = len(table) + np.arange(len(positions))
+    for name, values in columns.items():
+        kind = table.schema.field(name).type
+        if isinstance(values, str | None):
+            values = pa.repeat(pa.scalar(values, kind), len(positions))
+        values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        merged = pa.chunked_array([*table[name].chunks, pa.array(values).cast(kind)], kind).take(picks)
+        table = table.set_column(table.schema.get_field_index(name), name, merged)
+    return table
+
+
+def positions_of(table: pa.Table, question: str, chips: np.ndarray | None = None) -> np.ndarray:
+    """Where the rows of a question are: all of them, or those of `chips`, with -1 for a chip that has none."""
+    positions = np.flatnonzero(pc.equal(table["question"], question).to_numpy())
+    if chips is None:
+        return positions
+    found = pc.index_in(pa.array(chips, pa.int64()), table["chip"].take(positions).combine_chunks())
+    return np.append(positions, -1)[found.fill_null(-1).to_numpy()]
 
 
 def of_question(table: pa.Table, question: str, *, answered: bool = False) -> pa.Table:
     wanted = pc.field("question") == question
-    return table.filter(wanted & (pc.field("status") == "ok") if answered else wanted)
+    return table.filter(wanted & pc.field("answer").is_valid() if answered else wanted)
+
+
+def option_numbers(keys: pa.ChunkedArray, question: TaskQuestion, options: pa.ChunkedArray | None = None) -> np.ndarray:
+    """The place of each key among the options, or -1. `options` is the column of rows that have their own."""
+    numbers = pc.index_in(keys, pa.array(question.keys)).fill_null(-1).to_numpy().copy()
+    if options is not None and len(own := np.flatnonzero(options.is_valid().to_numpy())):
+        pairs = zip(keys.take(own).to_pylist(), options.take(own).to_pylist(), strict=True)
+        numbers[own] = [listed.index(key) if key in listed else -1 for key, listed in pairs]
+    return numbers
 
 
 def probability_matrix(rows: pa.Table, options: int) -> np.ndarray:

@@ -6,14 +6,14 @@ import pytest
 from PIL import Image
 
 import eojev
-from eojev.cli import options
+from eojev import models
 from tests.support import TASK, ChannelModel, command, ground, real_command, write_raster
 
 
 @pytest.fixture
 def stand_in(monkeypatch):
     model = ChannelModel()
-    monkeypatch.setattr(options, "load_model", lambda *_, **__: model)
+    monkeypatch.setattr(models, "load", lambda *_, **__: model)
     return model
 
 

@@ -5,12 +5,26 @@ import sys
 
 import click
 
-from eojev.cli import ask, demo, run
+from eojev.cli import ask, demo, run, serve, teach, trust
 from eojev.cli.console import NoticeHandler, fail
 
 
 @click.group(
-    commands=[demo.demo, ask.ask, run.preview, run.run, run.export],
+    commands=[
+        demo.demo,
+        ask.ask,
+        run.preview,
+        run.run,
+        run.export,
+        trust.review,
+        trust.evaluate,
+        trust.calibrate,
+        trust.apply,
+        trust.estimate,
+        teach.teach,
+        teach.adapt,
+        serve.serve,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="eojev")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -20,7 +21,7 @@ Pairs = tuple[tuple[str, str], ...]
 @click.option("--score", nargs=2, multiple=True, metavar="QUESTION A,B,C", help="Rate on levels, lowest first.")
 @click.option("--state", help="What the model should know about the images.")
 @click.option("--both-orders", is_flag=True, help="Also ask each choice in reverse order, and average.")
-@click.option("--json", "as_json", is_flag=True, help="Print the response as JSON.")
+@options.as_json
 @options.rendering
 @options.model
 def ask(
@@ -38,28 +39,24 @@ def ask(
     **rendering: Any,
 ) -> None:
     """Ask questions about images, which the model sees together. Repeat --choice, --noul and --score for more."""
-    from d3_runtime import RequestError, parse_questions
-    from eojev.imagery.whole import open_scenes, picture_of, warn_if_shrunk
-    from eojev.sources import SourceSpec
-    from eojev.sources.base import write_state
+    from d3_runtime import RequestError
+    from eojev.ask import ask_about, chip_of
+    from eojev.models import loader_of
+    from eojev.questions import parse_task_questions
     from eojev.task import Task
 
     # Mistakes show before the model takes its time to load.
     given = Task.load(task) if task else Task()
-    if not (given.questions or choice or noul or score):
+    typed = _typed_questions(choice, noul, score, taken=given.questions)
+    if not (given.questions or typed):
         raise RequestError("ask a question with --choice, --noul or --score, or give a task with -t")
-    questions = parse_questions({**given.questions, **_typed_questions(choice, noul, score, taken=given.questions)})
-    spec = SourceSpec.parse(images, **rendering)
-    views = spec.names or [""] * len(spec.locations)
-    scenes = open_scenes(spec.locations, [spec.options_for(view, given.render) for view in views])
-    for scene in scenes:
-        warn_if_shrunk(scene)
-    pictures = [picture_of(scene) for scene in scenes]
-    size = scenes[0].grid.pixel_metres() if scenes else None
-    state = write_state(given.state if state is None else state, scenes, spec.names, size, set())
-    loaded = options.load_model(model, device, dtype)
+    questions = {**given.questions, **(parse_task_questions(typed) if typed else {})}
+    chip = chip_of(
+        images, replace(given, state=given.state if state is None else state, questions=questions), **rendering
+    )
+    loaded = loader_of(options.model_name(model), device, dtype)()
     with err.status("Answering..."):
-        response = loaded.system_one(state, questions, pictures, permutation_average=both_orders)
+        response = ask_about(loaded, chip, permutation_average=both_orders)
     if as_json:
         print(json.dumps(response, indent=2))
     else:

@@ -1,7 +1,7 @@
 """The terminal. Results go to standard output; notices, progress and errors to standard error."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from rich.bar import Bar
@@ -46,12 +46,26 @@ def print_bars(title: str, rows: Iterable[tuple[str, float, str]]) -> None:
     out.print()
 
 
+def print_table(title: str, rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
+    table = Table(box=None, show_header=bool(header), header_style="dim", padding=(0, 0, 0, 2))
+    for number, name in enumerate(header):
+        table.add_column(name, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    out.print(title, style="bold")
+    out.print(table)
+    out.print()
+
+
 def print_response(response: "Response", instructions: dict[str, str]) -> None:
     for name, options in response.bars().items():
         answer = response["answers"][name]
         title = f"{name}: {instructions[name]}" if instructions[name] else name
         if answer["type"] == "score":
             title += f" (expected level {answer['score']:.2f} of 0 to {len(options) - 1})"
+        if answer["type"] == "number":
+            interval = f"90% from {answer['low']:.3g} to {answer['high']:.3g}"
+            title += f" (expected {answer['value']:.3g} {answer['unit']}, {interval}; {answer['calibration']})"
         print_bars(title, ((option, p, f"{p:.1%}") for option, p in options))
     out.print(f"{response['model']}, {response['usage']['input_tokens']:,} input tokens", style="dim")
 
@@ -62,7 +76,15 @@ def print_summary(results: "Results") -> None:
         total = max(1, sum(counts.values()))
         shown = {option: count for option, count in counts.items() if count or len(counts) <= 12}
         title = f"{name}: {results.questions[name].instructions}"
+        if not any(counts.values()):
+            out.print(f"{name}: no answers yet. Label chips with `eojev review --diverse`, then teach a head.")
+            continue
+        title += "".join(f" ({calibration})" for calibration in results.distinct("calibration", name))
         print_bars(title, ((option, count / total, f"{count:,}") for option, count in shown.items()))
+        if len(answerers := results.distinct("answered_by", name)) > 1:
+            out.print(f"Answered by {' and '.join(f'{who} ({count:,})' for who, count in answerers.items())}")
+        if (verdicts := results.distinct("accepted", name)) and results.policy:
+            out.print(f"Accepted {verdicts.get(True, 0):,} of {total:,}: {results.policy.promise(name)}")
     statuses = results.statuses()
     out.print(f"{sum(statuses.values()):,} chips: {', '.join(f'{n:,} {status}' for status, n in statuses.items())}")
     for (status, message), count in list(results.problems().items())[:5]:

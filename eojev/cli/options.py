@@ -1,15 +1,14 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from eojev.cli.console import err
-
-if TYPE_CHECKING:
-    from d3_runtime import DecisionModel
+from eojev.cli.console import err, fail, out
 
 Decorator = Callable[[Any], Any]
 
@@ -24,7 +23,7 @@ def _together(*options: Decorator) -> Decorator:
 
 
 model = _together(
-    click.option("--model", "-m", help="small, a Hub id or a folder.  [default: mx297/EO-Jev]"),
+    click.option("--model", "-m", help="small, a Hub id, a folder or http://...  [default: mx297/EO-Jev]"),
     click.option("--device", help="cpu, cuda or cuda:N.  [default: the first GPU, else cpu]"),
     click.option("--dtype", help="float32, bfloat16 or float16.  [default: bfloat16 on a GPU, float32 on a CPU]"),
 )
@@ -41,7 +40,9 @@ def _render_option(name: str, metavar: str, help_text: str) -> Decorator:
 
 rendering = _together(
     _render_option(
-        "--sensor", "SENSOR", "sentinel2-l1c, sentinel2-l2a, landsat-c2, landsat-c2-tm, naip, sentinel1 or palsar2."
+        "--sensor",
+        "SENSOR",
+        "sentinel2-l1c, sentinel2-l2a, landsat-c2, landsat-c2-tm, naip, sentinel1, palsar2, radar.",
     ),
     _render_option("--bands", "R,G,B", "Names, or numbers from 1."),
     _render_option("--offset", "NUMBER", "value = (stored + offset) x scale."),
@@ -60,7 +61,17 @@ sources = _together(
     rendering,
 )
 run_folder = click.argument("run", type=click.Path(path_type=Path))
-task = click.option("--task", "-t", help="A YAML or JSON file, or landcover, landuse, damage or change.")
+task = click.option("--task", "-t", help="A YAML or JSON file, or landcover, landuse, damage, change or forest.")
+labels = click.option(
+    "--labels",
+    multiple=True,
+    metavar="[QUESTION=]FILE",
+    callback=lambda _, __, given: given or None,
+    help="CSV, JSON Lines, a vector file or a raster. May be repeated.",
+)
+head = click.option("--head", metavar="FILE", help="From `eojev teach`.")
+policy = click.option("--policy", metavar="FILE", help="From `eojev calibrate`.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def output(
@@ -76,8 +87,27 @@ def output(
     return click.option("--out", "-o", "output", type=kind, callback=check, help=help_text, **settings)
 
 
-def load_model(name: str | None, device: str | None, dtype: str | None) -> "DecisionModel":
-    from eojev.models import DEFAULT_MODEL, load
+def announce(path: Path, beside_json: bool = False) -> None:
+    (err if beside_json else out).print(f"Wrote {path}", soft_wrap=True)
 
-    err.print(f"Loading {name or DEFAULT_MODEL}...", style="dim")
-    return load(name or DEFAULT_MODEL, device=device, dtype=dtype)
+
+def model_name(given: str | None, policy: str | None = None, head: str | None = None) -> str:
+    """The default model is a 17 GB download, which a head or policy made for `small` would only refuse."""
+    import eojev
+    from eojev.errors import InputError
+    from eojev.models import DEFAULT_MODEL, SMALL_MODEL
+
+    if not given and (head or policy):
+        binding = eojev.Head.load(head).description.binding if head else eojev.Policy.load(str(policy)).binding
+        if binding.model and binding.model.name == SMALL_MODEL:
+            raise InputError(f"{head or policy} was made for the model small; add --model small")
+    return given or DEFAULT_MODEL
+
+
+@contextlib.contextmanager
+def resumable(what_is_kept: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        fail(f"interrupted. {what_is_kept}, and the same command goes on from there.")
+        sys.exit(130)

@@ -15,29 +15,26 @@ from eojev.cli.console import fail, out, print_summary
 @options.task
 @click.option("--out", "-o", "folder", required=True, type=click.Path(path_type=Path), help="The run's folder.")
 @options.model
+@options.head
+@options.policy
+@click.option("--fast", is_flag=True, help="Only compute quick features to teach a head on; ask nothing.")
+@click.option("--escalate", is_flag=False, flag_value="", metavar="[MODEL]", help="Ask about what the policy rejects.")
+@click.option("--band-statistics/--no-band-statistics", default=True, help="Read every band, for heads to use.")
+@click.option("--workers", type=click.IntRange(1), metavar="N", help="Processes on this machine, one for each GPU.")
+@click.option("--scheduler", metavar="ADDRESS", help="Of a Dask cluster.")
 def run(
-    sources: tuple[str, ...],
-    task: str | None,
-    folder: Path,
-    model: str | None,
-    device: str | None,
-    dtype: str | None,
-    **settings: Any,
+    sources: tuple[str, ...], task: str | None, folder: Path, model: str | None, escalate: str | None, **settings: Any
 ) -> None:
     """Answer a task for every chip of a scene, a vector file or a folder. The same command resumes.
 
-    SOURCES are rasters, folders, patterns, URLs, STAC items or JSON Lines rows. Named ones (pre=a.tif post=b.tif)
-    are views of the same ground. The exit status is 3 if some chips could not be answered.
+    SOURCES are rasters, folders, patterns, URLs, STAC items, JSON Lines rows or AGBD files. Named ones
+    (pre=a.tif post=b.tif) are views of the same ground. The exit status is 3 if some chips could not be answered.
     """
     import eojev
 
-    try:
-        results = eojev.run(
-            sources, task, out=folder, model=lambda: options.load_model(model, device, dtype), **settings
-        )
-    except KeyboardInterrupt:
-        fail("interrupted. The finished chips are kept, and the same command goes on from there.")
-        sys.exit(130)
+    name = options.model_name(model, settings["policy"], settings["head"])
+    with options.resumable("The finished chips are kept"):
+        results = eojev.run(sources, task, out=folder, model=name, escalate=escalate or escalate == "", **settings)
     print_summary(results)
     if "error" in results.statuses():
         sys.exit(3)
@@ -66,12 +63,12 @@ def preview(sources: tuple[str, ...], task: str | None, output: Path, **settings
         out.print(f"State: {chips[0].state}", soft_wrap=True)
     for name, question in chips[0].questions.items():
         out.print(
-            f"{name} ({question.type}): {question.instructions} {question.option_texts('no', 'yes')}", soft_wrap=True
+            f"{name} ({question.kind}): {question.instructions} {question.option_texts('no', 'yes')}", soft_wrap=True
         )
     for chip in chips:
         if chip.status == "error":
             fail(str(chip.message))
-    out.print(f"Wrote {output}", soft_wrap=True)
+    options.announce(output)
 
 
 @click.command()
@@ -83,4 +80,4 @@ def export(run: Path, output: Path, question: str | None) -> None:
     import eojev
 
     for path in eojev.open_run(run).export(output, question):
-        out.print(f"Wrote {path}", soft_wrap=True)
+        options.announce(path)

@@ -13,6 +13,7 @@ from PIL import Image, PngImagePlugin
 from d3_runtime import ImageError
 from eojev.files import replacing
 from eojev.imagery.grid import Grid
+from eojev.imagery.scene import Scene
 from eojev.jobs.folder import RunFolder
 from eojev.sources import Source
 
@@ -32,7 +33,7 @@ def save_backdrops(folder: RunFolder, source: Source, table: pa.Table) -> None:
             grid = around(grid, grid.project(shapely.from_wkb(blobs), source.crs))
         grid = grid.shrunk_to(SIDE)
         try:
-            rgb, valid = ground.views[-1].read(grid)
+            rgb, valid = next((view for view in ground.views[::-1] if _is_natural(view)), ground.views[0]).read(grid)
         except ImageError as error:
             log.warning("The map has no imagery behind it: %s", error)
             continue
@@ -56,6 +57,11 @@ def around(grid: Grid, geometries: np.ndarray) -> Grid:
         return grid
     room = max(0.05 * max(bounds[2:] - bounds[:2]), 32 * grid.transform.a)
     return grid.cropped_to(bounds + room * np.array([-1, -1, 1, 1]))
+
+
+def _is_natural(view: Scene) -> bool:
+    """Of several views, the map shows the last that looks like a photo: the later of two dates."""
+    return not (view.rendering.is_radar or view.rendering.false_colour)
 
 
 def _path(folder: RunFolder, scene: int) -> Path:

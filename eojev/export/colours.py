@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_rgb
 
-from d3_runtime import Question
+from eojev.questions import TaskQuestion
 
 # Map readers expect these. Each is used once, for the first option that it fits.
 CUSTOMARY = (
@@ -22,14 +22,17 @@ CUSTOMARY = (
     (r"cloud|snow", "#ffffff"),
     (r"bare|\bland\b|soil", "#b5803f"),
 )
+NUMBER_COLOURS = "viridis"
 NOUL = ("#c7c7c7", "#e6550d")
 
 
-def option_colours(question: Question) -> np.ndarray:
+def option_colours(question: TaskQuestion) -> np.ndarray:
     """[options, 3] uint8."""
     count = len(question.keys)
     if question.type == "noul":
         colours = np.array([to_rgb(colour) for colour in NOUL])
+    elif question.number:
+        colours = colormaps[NUMBER_COLOURS](np.linspace(0, 1, count))[:, :3]
     elif question.type == "score":
         colours = colormaps["YlOrRd"](np.linspace(0.05, 0.95, count))[:, :3]
     else:

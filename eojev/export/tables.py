@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from eojev.results import Results
 
 CHIP_COLUMNS = ("id", "status", "message", "valid_fraction", "area_m2")
+OPTIONAL_COLUMNS = ("value", "median", "low", "high", "calibration", "label", "accepted")
 RESERVED_COLUMNS = ("fid", "geom", "geometry", "longitude", "latitude")
 MOST_OPTION_COLUMNS = 1000  # A GeoPackage takes 2,000 columns in all.
 # What makes a spreadsheet run a cell as a formula. A plain negative number is left alone.
@@ -39,7 +40,8 @@ def one_row_per_chip(results: "Results") -> pa.Table:
             rows if len(rows) == len(chips) else rows.take(pc.index_in(pa.array(chips), rows["chip"].combine_chunks()))
         )
         columns += [(name, rows["answer"]), (f"{name}_probability", rows["probability"])]
-        filled = [field for field in ("value", "label", "accepted") if rows[field].null_count < len(rows)]
+        filled = [field for field in OPTIONAL_COLUMNS if rows[field].null_count < len(rows)]
+        filled += ["answered_by"] * bool(results.head)
         columns += [(f"{name}_{field}", rows[field]) for field in filled]
         if with_options and question.type != "noul" and rows["options"].null_count == len(rows):
             matrix = probability_matrix(rows, len(question.keys))
@@ -86,7 +88,7 @@ def write_csv(results: "Results", path: Path) -> None:
 def write_json_lines(results: "Results", path: Path) -> None:
     """One line for each chip and question, with its probabilities by option."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
-        for batch in results.table.to_batches(20_000):
+        for batch in results.table.drop_columns("digest").to_batches(20_000):
             if results.manifest.crs:
                 longitude, latitude = _centres(batch["geometry"], results.manifest.crs)
                 batch = (

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from eojev.errors import RenderingError
-from eojev.imagery.product import Product
-from eojev.imagery.sensors import EUROSAT_STACK, Sensor, band_name
+from eojev.imagery.product import Band, Product
+from eojev.imagery.sensors import EUROSAT_STACK, QUALITY_BAND, Sensor, band_name
 
 TRUE_COLOUR = ("red", "green", "blue")
 POLARISATIONS = (("VV", "VH"), ("HH", "HV"), ("VV",), ("HH",), ("VH",), ("HV",))
@@ -16,6 +16,8 @@ def name_bands(product: Product, sensor: Sensor | None) -> list[str | None]:
     """The bands' own names or, for a stack that has none, the sensor's usual order."""
     names = [band.name for band in product.bands]
     usual = sensor.stacks.get(len(names)) if sensor else None
+    if sensor and len(names) == 11 and 10 in sensor.stacks and _holds_codes(product.bands[-1]):
+        usual = (*sensor.stacks[10], QUALITY_BAND)
     # GDAL tags the first three bands of many a stack as red, green and blue by default.
     if usual is None or not set(names) <= {None, *TRUE_COLOUR}:
         return names
@@ -57,6 +59,12 @@ def is_true_colour(shown: Sequence[str | None], sensor: Sensor | None) -> bool:
     """False only where the names show otherwise."""
     visible = [(None, colour, sensor.common_names.get(colour) if sensor else None) for colour in TRUE_COLOUR]
     return len(shown) != 3 or all(name in spellings for name, spellings in zip(shown, visible, strict=True))
+
+
+def _holds_codes(band: Band) -> bool:
+    """Such as a cloud probability. Stored reflectance goes far higher."""
+    values = band.raster.sample(band.index, band.raster.grid)
+    return "int" in band.raster.header.dtype and values.max(initial=0) <= 255
 
 
 def _position(wanted: str, names: Sequence[str | None], sensor: Sensor | None) -> int | None:

@@ -117,6 +117,12 @@ class Grid:
         return other.project(self.footprint().segmentize(self.footprint().length / 32), self.crs)
 
 
+def reproject(geometries: np.ndarray, source: str, target: str) -> np.ndarray:
+    """None for those that have no place in `target`."""
+    moved = shapely.transform(geometries, _transformer(source, target).transform, interleaved=False)
+    return np.where(np.isfinite(shapely.bounds(moved)).all(1), moved, np.array(None))
+
+
 def in_degrees(geometry: shapely.Geometry, crs: CRS) -> shapely.Geometry:
     """In WGS 84, split where it crosses the antimeridian."""
     return shapely.geometry.shape(rasterio.warp.transform_geom(crs, WGS84, geometry))

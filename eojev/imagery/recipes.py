@@ -17,7 +17,7 @@ from eojev.imagery.grid import Grid
 from eojev.imagery.offset import decide_offset
 from eojev.imagery.product import Product
 from eojev.imagery.rendering import Range, Rendering, RenderOptions
-from eojev.imagery.sensors import SENSORS, Sensor
+from eojev.imagery.sensors import Sensor, choose_sensor
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def report(named: Sequence[tuple[str, Rendering]]) -> None:
 
 def _recipe(products: Sequence[Product], options: RenderOptions, area: Grid | None) -> Rendering:
     product = products[0]
-    sensor = SENSORS[options.sensor] if options.sensor else product.sensor
+    sensor = choose_sensor(options.sensor, product.sensor)
     names = name_bands(product, sensor)
     already_rendered = len(names) <= 4 and product.lead.header.dtype == "uint8"
     if already_rendered and sensor and sensor.kind != "display":
@@ -130,7 +130,10 @@ def _radar(sensor: Sensor, product: Product, integers: bool, values: np.ndarray,
     if sensor.name == "palsar2" and (integers or median > 30):
         return {"curve": "amplitude", "ranges": ranges, "reasons": ("converted from amplitude",)}
     if integers or not 0 <= median <= 30:
-        raise RenderingError(f"{product.name} is not calibrated backscatter in dB or linear power; calibrate it first")
+        raise RenderingError(
+            f"{product.name} is not calibrated backscatter in dB or linear power; calibrate it first, "
+            "or name the sensor palsar2 if it holds PALSAR-2 amplitudes"
+        )
     return {"curve": "power", "ranges": ranges, "reasons": ("converted from linear power",)}
 
 

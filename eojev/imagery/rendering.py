@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveFloat, field_validator, model_validator
 
 from d3_runtime import unknown_name
-from eojev.imagery.sensors import sensor_named
+from eojev.imagery.sensors import ANY_RADAR, sensor_named
 
 Range = tuple[float, float]
 
@@ -40,7 +40,7 @@ class RenderOptions(BaseModel):
     @field_validator("sensor")
     @classmethod
     def _known_sensor(cls, name: str | None) -> str | None:
-        return name and sensor_named(name).name
+        return name if name in (None, ANY_RADAR) else sensor_named(str(name)).name
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
@@ -52,8 +52,8 @@ class RenderOptions(BaseModel):
             raise ValueError("offset is in stored units: value = (stored + offset) * scale, so Sentinel-2's is -1000")
         return self
 
-    def overridden_by(self, other: "RenderOptions") -> "RenderOptions":
-        return self.model_copy(update=other.model_dump(exclude_none=True))
+    def overridden_by(self, other: "RenderOptions | None") -> "RenderOptions":
+        return self.model_copy(update=other.model_dump(exclude_none=True)) if other else self
 
 
 class Rendering(BaseModel):

@@ -1,5 +1,7 @@
 """A product with its rendering: pictures of any part of it, on any grid."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -7,10 +9,14 @@ from itertools import groupby
 import numpy as np
 
 from d3_runtime import ImageError
+from eojev.imagery.bands import name_bands
 from eojev.imagery.grid import Grid
 from eojev.imagery.product import Band, Product
 from eojev.imagery.rendering import Rendering
-from eojev.imagery.sensors import CLOUD_BANDS, SENSORS
+from eojev.imagery.sensors import CLOUD_BANDS, QUALITY_BAND, SENSORS
+from eojev.imagery.statistics import mean_and_deviation
+
+log = logging.getLogger(__name__)
 
 SCL_CLOUD_CLASSES = (3, 8, 9, 10)  # shadow, medium and high probability, cirrus
 QA_PIXEL_CLOUD_BITS = 0b11110  # dilated cloud, cirrus, cloud, shadow
@@ -47,14 +53,26 @@ class Scene:
 
     def read(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """RGB [height, width, 3], black where there is no data, and where there is."""
-        is_palette, has_alpha = self.rendering.curve == "palette", self.rendering.sensor != "naip"
-        stored = np.concatenate(
-            [
-                raster.read([band.index for band in bands], grid, classes=is_palette, alpha=has_alpha)
-                for raster, bands in groupby(self.shown, key=lambda band: band.raster)
-            ]
-        )
-        return self.rendering.colours(stored, self.shown[0].raster.header.palette)
+        return self.rendering.colours(self._stored(self.shown, grid), self.shown[0].raster.header.palette)
+
+    @cached_property
+    def measured(self) -> dict[str, Band]:
+        """Every band that holds measurements, in an order that does not depend on how they are stored."""
+        names = name_bands(self.product, SENSORS.get(self.rendering.sensor or ""))
+        if self.rendering.curve in ("display", "palette") and len(names) <= 3:
+            return {}  # The picture says it all.
+        bands = {}
+        for number, (name, band) in enumerate(zip(names, self.product.bands, strict=True), 1):
+            try:
+                if name not in (*CLOUD_BANDS, QUALITY_BAND) and band.index != band.raster.alpha_band:
+                    bands[name if name and name not in bands else f"band {number:03}"] = band
+            except ImageError as error:
+                log.warning("The band %s gets no statistics: %s", name, error)
+        return dict(sorted(bands.items()))
+
+    def band_statistics(self, grid: Grid) -> np.ndarray:
+        """The mean and deviation of each measured band over `grid`, as reflectance or decibels where known."""
+        return mean_and_deviation(self.rendering.physical(self._stored(self.measured.values(), grid)))
 
     def clouds(self, grid: Grid) -> np.ndarray:
         """Where the product's own mask sees cloud or its shadow."""
@@ -62,3 +80,12 @@ class Scene:
             raise ImageError(f"{self.product.name} has no cloud mask (a band named {' or '.join(CLOUD_BANDS)})")
         codes = np.nan_to_num(band.raster.read([band.index], grid, classes=True)[0]).astype(int)
         return np.isin(codes, SCL_CLOUD_CLASSES) if band.name == "SCL" else codes & QA_PIXEL_CLOUD_BITS > 0
+
+    def _stored(self, bands: Iterable[Band], grid: Grid) -> np.ndarray:
+        is_palette, has_alpha = self.rendering.curve == "palette", self.rendering.sensor != "naip"
+        return np.concatenate(
+            [
+                raster.read([band.index for band in together], grid, classes=is_palette, alpha=has_alpha)
+                for raster, together in groupby(bands, key=lambda band: band.raster)
+            ]
+        )

@@ -9,6 +9,8 @@ from d3_runtime import unknown_name
 from eojev.errors import InputError
 
 CLOUD_BANDS = ("SCL", "QA_PIXEL")
+QUALITY_BAND = "quality"  # an unnamed band of codes after the measurements
+ANY_RADAR = "radar"  # as a sensor: the radar that the metadata names, or else Sentinel-1
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,12 @@ def sensor_named(name: str) -> Sensor:
     if simple not in SENSORS:
         raise InputError(unknown_name("sensor", name, SENSORS))
     return SENSORS[simple]
+
+
+def choose_sensor(named: str | None, recognised: Sensor | None) -> Sensor | None:
+    if named == ANY_RADAR:
+        return recognised if recognised and recognised.kind == "radar" else SENSORS["sentinel1"]
+    return SENSORS[named] if named else recognised
 
 
 def recognise(identifiers: str, bands: Collection[str | None], integers: bool) -> Sensor | None:

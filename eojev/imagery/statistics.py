@@ -17,3 +17,9 @@ def colour_statistics(images: Sequence[Image.Image], valid: np.ndarray | None = 
     deviation = np.sqrt(np.maximum(shares @ _LEVELS**2 - mean**2, 0))
     percentiles = [(shares.cumsum(1) >= share).argmax(1) for share in (0.1, 0.5, 0.9)]
     return np.column_stack([mean, deviation, *percentiles]).ravel()
+
+
+def mean_and_deviation(bands: np.ndarray) -> np.ndarray:
+    """Of each band of [bands, height, width], without its NaNs. A band with nothing else gives NaN."""
+    valid = [band[~np.isnan(band)] if np.isnan(band.sum()) else band for band in bands]
+    return np.array([(band.mean(), band.std()) if band.size else (np.nan, np.nan) for band in valid]).ravel()

@@ -115,10 +115,10 @@ class FileRaster(Raster):
 
 
 class ArrayRaster(Raster):
-    def __init__(self, name: str, values: np.ndarray, origin: str | None = None) -> None:
+    def __init__(self, name: str, values: np.ndarray, origin: str | None = None, nodata: float | None = None) -> None:
         count, height, width = values.shape
         colours = ("red", "green", "blue") if count == 3 and values.dtype == np.uint8 else ("undefined",) * count
-        super().__init__(name, Header(width, height, values.dtype.name, colours, (None,) * count))
+        super().__init__(name, Header(width, height, values.dtype.name, colours, (None,) * count, nodata=nodata))
         self._values, self._origin = values, origin
 
     @classmethod

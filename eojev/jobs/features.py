@@ -13,7 +13,7 @@ from eojev.chip import Chip
 # Named features of the same chips, each [chips, size], with a row of NaN where a chip has none.
 FeatureBlock = dict[str, np.ndarray]
 # A model's features are many and need little precision. Statistics are few and can be large.
-FULL_PRECISION = ("colour", "bands")
+FULL_PRECISION = ("colour", "bands", "answers")
 
 
 def feature_table(chips: Sequence[Chip]) -> pa.Table:
@@ -48,8 +48,12 @@ def feature_blocks(
         chips = file.read(["chip"])["chip"].to_numpy()
         wanted = np.ones(len(chips), bool) if only is None else np.isin(chips, only)
         if wanted.any():
-            table = file.read([name for name in sizes if name in file.schema_arrow.names])
-            yield chips[wanted], {name: _matrix(table, name, size, wanted) for name, size in sizes.items()}
+            stored = [name for name in ("chip", *sizes) if name in file.schema_arrow.names]
+            yield unpack_features(file.read(stored).filter(wanted), sizes)
+
+
+def unpack_features(table: pa.Table, sizes: Mapping[str, int]) -> tuple[np.ndarray, FeatureBlock]:
+    return table["chip"].to_numpy(), {name: _matrix(table, name, size) for name, size in sizes.items()}
 
 
 def gather_features(files: Sequence[Path], sizes: Mapping[str, int], chips: np.ndarray) -> FeatureBlock:
@@ -61,15 +65,15 @@ def gather_features(files: Sequence[Path], sizes: Mapping[str, int], chips: np.n
     return block
 
 
-def _matrix(table: pa.Table, name: str, size: int, wanted: np.ndarray) -> np.ndarray:
+def _matrix(table: pa.Table, name: str, size: int) -> np.ndarray:
     dtype = _dtype(name)
-    matrix = np.full((int(wanted.sum()), size), np.nan, np.float32)
+    matrix = np.full((len(table), size), np.nan, np.float32)
     if name in table.column_names:
-        for row, blob in zip(matrix, table[name].filter(wanted).to_pylist(), strict=True):
+        for row, blob in zip(matrix, table[name].to_pylist(), strict=True):
             if blob is not None and len(blob) == size * dtype.itemsize:
                 row[:] = np.frombuffer(blob, dtype)
     return matrix
 
 
 def _dtype(name: str) -> np.dtype:
-    return np.dtype("<f4" if name in FULL_PRECISION else "<f2")
+    return np.dtype("<f4" if name.partition(":")[0] in FULL_PRECISION else "<f2")

@@ -31,6 +31,10 @@ class RunFolder:
         """Also holds what the maps and tables need from the source, so that they can be made without it."""
         return self.path / "parts"
 
+    def applied(self, name: str) -> Path:
+        """Where the run keeps its own copy of a head, a policy or labels."""
+        return self.parts / {"head": "head.safetensors", "policy": "policy.json", "labels": "labels.parquet"}[name]
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """The operating system drops the lock when its process dies, so a killed run leaves none behind."""

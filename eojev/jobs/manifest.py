@@ -1,18 +1,20 @@
 """What a run is of. A run goes on only with the same task, model and source."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from d3_runtime import DecisionModel, Question
+from d3_runtime import DecisionModel
 from eojev.errors import RunError
 from eojev.imagery.grid import Grid
 from eojev.imagery.rendering import Rendering, RenderOptions
+from eojev.jobs.plan import Plan
+from eojev.questions import Questions, TaskQuestion
 from eojev.sources import Source, SourceSpec
 from eojev.stored import read_stored
-from eojev.task import Task
+from eojev.task import Task, TaskView
 
 
 class ModelIdentity(BaseModel):
@@ -25,6 +27,14 @@ class ModelIdentity(BaseModel):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.fingerprint})"
+
+
+class Escalation(BaseModel):
+    """A cascade's rows depend on all three, so they cannot change afterwards."""
+
+    model: ModelIdentity
+    head: str
+    policy: str
 
 
 class SceneRecord(BaseModel):
@@ -41,26 +51,37 @@ class Manifest(BaseModel):
     format: Literal["eojev-run"] = "eojev-run"
     version: Literal[1] = 1
     model: ModelIdentity | None = None
+    plan: Plan
+    escalation: Escalation | None = None
     state: str
-    questions: dict[str, Question]
+    questions: dict[str, TaskQuestion]
     render: RenderOptions  # as the task asked
+    views: dict[str, TaskView]
     source: SourceSpec  # with no access tokens
     fingerprints: dict[str, str]
     renderings: list[tuple[str, Rendering]]  # as decided
+    appearance: dict[str, list[str]]
+    band_names: dict[str, list[str]]
+    derived_labels: dict[str, str]
     chips: int
     chip_metres: float | None
     crs: str | None
     scenes: list[SceneRecord]
 
     @classmethod
-    def of(cls, source: Source) -> "Manifest":
+    def of(cls, source: Source, plan: Plan | None = None) -> "Manifest":
         return cls(
+            plan=plan or Plan(),
             state=source.task.state,
             questions=dict(source.questions),
             render=source.task.render,
+            views=dict(source.task.views),
             source=source.spec.without_secrets(),
             fingerprints=source.fingerprints(),
             renderings=list(source.renderings),
+            appearance=source.appearance,
+            band_names=source.band_names,
+            derived_labels=dict(source.derived_labels),
             chips=len(source),
             chip_metres=source.chip_metres,
             crs=source.crs.to_wkt() if source.crs else None,
@@ -77,12 +98,14 @@ class Manifest(BaseModel):
         return read_stored(cls, (folder / "manifest.json").read_bytes(), folder / "manifest.json")
 
     def task(self) -> Task:
-        return Task(self.state, self.questions, self.render)
+        return Task(self.state, self.questions, self.render, self.views)
 
     def differences(self, now: "Manifest") -> Iterator[str]:
         """Each way in which `now` would give other results. Where the files lie is not one."""
-        if self.model and now.model and self.model.fingerprint != now.model.fingerprint:
-            yield f"the model was {self.model} and is now {now.model}"
+        yield from model_changes(self.model, now.model)
+        yield from changes("the work done for each chip", str(self.plan), str(now.plan))
+        if now.model and self.escalation != now.escalation:
+            yield "--escalate, or the model, head or policy that it uses, has changed"
         yield from changes("the state", self.state, now.state)
         yield from question_changes(self.questions, now.questions)
         yield from self.source_differences(now)
@@ -107,14 +130,20 @@ class Manifest(BaseModel):
         yield from changes("the number of chips", self.chips, now.chips)
 
 
-def question_changes(before: Mapping[str, Question], after: Mapping[str, Question]) -> Iterator[str]:
+def model_changes(before: ModelIdentity | None, after: ModelIdentity | None) -> Iterator[str]:
+    if before and after and before.fingerprint != after.fingerprint:
+        yield f"the model was {before} and is now {after}"
+
+
+def question_changes(before: Questions, after: Questions) -> Iterator[str]:
     yield from changes("the list of questions", ", ".join(before), ", ".join(after))
     for name in (name for name in before if name in after):
         for field, words in (
-            ("type", "type"),
+            ("kind", "type"),
             ("instructions", "wording"),
             ("keys", "options"),
             ("descriptions", "criteria"),
+            ("after", "earlier questions"),
         ):
             if getattr(before[name], field) != getattr(after[name], field):
                 yield from changes(

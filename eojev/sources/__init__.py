@@ -22,6 +22,10 @@ def open_source(spec: SourceSpec, task: Task) -> Source:
         if not all(are_rows):
             raise InputError("JSON Lines rows cannot be mixed with other sources in one run")
         return RowSource(spec, task)
+    if all(suffix_of(location) in (".h5", ".hdf5") for location in spec.locations):
+        from eojev.sources.agbd import AgbdSource
+
+        return AgbdSource(spec, task)
     if not (spec.tile or spec.features):
         return WholeViews(spec, task) if spec.names else FileSource(spec, task, list_images(spec.locations))
     scenes = spec.locations if spec.names else list(list_images(spec.locations).values())

@@ -13,14 +13,16 @@ import pyarrow as pa
 from PIL import Image
 from rasterio.crs import CRS
 
-from d3_runtime import ImageError, Question
+from d3_runtime import ImageError
 from eojev.chip import Chip
 from eojev.errors import InputError
 from eojev.imagery.grid import Grid
 from eojev.imagery.rendering import Rendering
 from eojev.imagery.scene import Scene
 from eojev.imagery.statistics import colour_statistics
+from eojev.questions import Questions
 from eojev.sources.spec import SourceSpec
+from eojev.sources.views import View
 from eojev.task import Task
 
 log = logging.getLogger(__name__)
@@ -46,12 +48,16 @@ class Source(ABC):
     crs: CRS | None = None  # of the chips' geometry
     grounds: Sequence[Ground] = ()  # where chips are cut from scenes
     attributes: pa.Table | None = None  # a row for each chip, kept in the results
-    renderings: Sequence[tuple[str, Rendering]] = ()
+    views: Sequence[View] = ()
+    derived_labels: Mapping[str, str] = {}  # for labels that were computed and not observed, how
     chip_metres: float | None = None  # the side of a chip on the ground, where all are alike
 
     def __init__(self, spec: SourceSpec, task: Task) -> None:
         self.spec, self.task = spec, task
-        self.questions: Mapping[str, Question] = task.questions
+        self.questions: Questions = task.questions
+        self.renderings: list[tuple[str, Rendering]] = []
+        self.appearance: dict[str, list[str]] = {}  # each way in which each view is shown
+        self.band_names: dict[str, list[str]] = {}  # of each feature that holds band statistics
         self._missing_facts: set[str] = set()
 
     @abstractmethod
@@ -76,23 +82,48 @@ class Source(ABC):
         """The tile and stride in pixels, where a scene is tiled."""
         return {}
 
-    def read(self, index: int) -> Chip:
+    def read(self, index: int, band_statistics: bool = False) -> Chip:
         chip = self.outline(index)
         try:
-            return self._fill(chip)
+            filled = self._fill(chip)
+            return (
+                replace(filled, features={**filled.features, **filled.measure_bands()}) if band_statistics else filled
+            )
         except (ImageError, InputError) as error:
             return replace(chip, status="error", message=str(error))
+
+    def _describe(self, examples: Sequence[tuple[str, Sequence[Scene]]]) -> None:
+        """Record how the imagery is shown, from named examples that each have a scene for every view."""
+        for name, scenes in examples:
+            for view, scene in zip(self.views, scenes, strict=True):
+                self.renderings.append((", ".join(filter(None, [name, view.name])), scene.rendering))
+                seen = self.appearance.get(view.name, [])
+                self.appearance[view.name] = sorted({*seen, scene.rendering.appearance()})
+            for feature, scene in self._measured(scenes).items():
+                self.band_names.setdefault(feature, list(scene.measured))
+
+    def _measured(self, scenes: Sequence[Scene]) -> dict[str, Scene]:
+        """One scene of each source that has band statistics, by the name of their feature."""
+        by_source: dict[str, Scene] = {}
+        for view, scene in zip(self.views, scenes, strict=True):
+            by_source.setdefault(f"bands:{view.source}" if view.source else "bands", scene)
+        return {feature: scene for feature, scene in by_source.items() if scene.measured}
 
     def _blank(self, index: int, id: str, **known: Any) -> Chip:
         return Chip(index, id, **{"state": self.task.state, "questions": self.task.questions, **known})
 
     def _pictured(
-        self, chip: Chip, views: Sequence[Scene], grid: Grid, counted: Callable[[], np.ndarray] | None = None
+        self,
+        chip: Chip,
+        views: Sequence[Scene],
+        grid: Grid,
+        counted: Callable[[], np.ndarray] | None = None,
+        pixel_metres: tuple[float, float] | None = None,
     ) -> Chip:
         """`chip` with the pixels of `grid`. `counted` gives the pixels whose area is this chip's to count."""
         pictures, masks = zip(*(view.read(grid) for view in views), strict=True)
         valid = np.logical_and.reduce(masks)
-        size = grid.pixel_metres()
+        size = pixel_metres or grid.pixel_metres()
         pixels = np.count_nonzero(valid & counted() if counted else valid)
         chip = replace(
             chip, valid_fraction=np.count_nonzero(valid) / valid.size, area_m2=size and pixels * size[0] * size[1]
@@ -107,10 +138,17 @@ class Source(ABC):
                 return replace(chip, status="nodata", message="too cloudy")
         images = tuple(map(Image.fromarray, pictures))
         features = {"colour": colour_statistics(images, valid)}
-        return replace(chip, images=images, state=self._state(chip.state, views, size), features=features)
+
+        def measure_bands() -> dict[str, np.ndarray]:
+            # A file whose bands are unlike those of the others gets none: they would mean something else.
+            alike = {name: s for name, s in self._measured(views).items() if [*s.measured] == self.band_names.get(name)}
+            return {name: scene.band_statistics(grid) for name, scene in alike.items()}
+
+        state = self._state(chip.state, views, size)
+        return replace(chip, images=images, state=state, features=features, measure_bands=measure_bands)
 
     def _state(self, template: str, views: Sequence[Scene], pixel_metres: tuple[float, float] | None) -> str:
-        return write_state(template, views, self.spec.names, pixel_metres, self._missing_facts)
+        return write_state(template, views, [view.name for view in self.views], pixel_metres, self._missing_facts)
 
 
 def write_state(
@@ -128,7 +166,8 @@ def write_state(
     }
     lines = [PLACEHOLDER.sub(lambda match: facts[match[1]] or "unknown", template)]
     for number, (name, view) in enumerate(zip(names, views, strict=False), 1):
-        lines.append(f"Image {number} is {name}{f' ({view.product.date})' if view.product.date else ''}.")
+        if name:
+            lines.append(f"Image {number} is {name}{f' ({view.product.date})' if view.product.date else ''}.")
     for fact in {fact for fact in PLACEHOLDER.findall(template) if not facts[fact]} - warned:
         warned.add(fact)
         log.warning('The state uses {%s}, which the imagery does not record, so it reads "unknown".', fact)

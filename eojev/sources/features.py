@@ -1,20 +1,26 @@
 """One chip around each feature of a vector file."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import rasterio.features
 import shapely
 
 from eojev.chip import Chip
 from eojev.errors import InputError
 from eojev.imagery.grid import Grid, in_degrees
+from eojev.options import OptionMatcher, loosely
 from eojev.sources.base import squared
 from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import Length, SourceSpec
 from eojev.sources.vectors import read_vectors
 from eojev.task import Task
+
+log = logging.getLogger(__name__)
 
 SMALLEST_CHIP = Length(64, in_metres=False)
 CONTEXT_SHARE = 0.25  # of the feature's size, on each side
@@ -49,6 +55,7 @@ class FeatureSource(SceneSource):
             raise self._vectors.nothing_overlaps(self.grounds[0].name, self.grounds[0].grid)
         self._ids = self._vectors.ids()
         self.attributes = self._vectors.attributes.take(self._kept)
+        self._labels = _labels_in(self.attributes, task)
 
     def __len__(self) -> int:
         return len(self._kept)
@@ -57,6 +64,10 @@ class FeatureSource(SceneSource):
         return super().fingerprints() | {"features": self._vectors.fingerprint()}
 
     def outline(self, index: int) -> Chip:
+        labels = {name: keys[index] for name, keys in self._labels.items() if keys[index] is not None}
+        return replace(self._placed(index), labels=labels)
+
+    def _placed(self, index: int) -> Chip:
         feature = self._kept[index]
         scene, original = int(self._scene_of[feature]), self._vectors.geometries[feature]
         if original is None:
@@ -98,3 +109,17 @@ class FeatureSource(SceneSource):
         height = max(round(side), (self.spec.tile or SMALLEST_CHIP).pixels(here)[1], 2)
         width = round(height * down / across)
         return scene.window(round(col - width / 2), round(row - height / 2), width, height).shrunk_to(LARGEST_SIDE)
+
+
+def _labels_in(attributes: pa.Table, task: Task) -> dict[str, list[Any]]:
+    """An attribute named after a question holds its labels, unless it is an earlier run's answer."""
+    columns = {loosely(name): name for name in attributes.column_names}
+    labels = {}
+    for name, question in task.questions.items():
+        if column := columns.get(loosely(f"{name}_label" if loosely(f"{name}_probability") in columns else name)):
+            values, matcher = attributes[column].to_pylist(), OptionMatcher(question)
+            labels[name] = [None if value is None else matcher.key_for(value) for value in values]
+            pairs = zip(values, labels[name], strict=True)
+            if unknown := [value for value, key in pairs if key is None and value not in (None, "")]:
+                log.warning("%d features get no label from their %r, such as %r.", len(unknown), column, unknown[0])
+    return labels

@@ -18,7 +18,8 @@ from eojev.options import OptionMatcher
 from eojev.sources.base import Source
 from eojev.sources.library import ImageLibrary, digests_of
 from eojev.sources.scenes import SceneSource
-from eojev.sources.spec import ALL_VIEWS, SourceSpec
+from eojev.sources.spec import SourceSpec
+from eojev.sources.views import views_of
 from eojev.task import Task
 
 log = logging.getLogger(__name__)
@@ -29,16 +30,20 @@ class FileSource(Source):
         """`files` maps each id to its location."""
         super().__init__(spec, task)
         self._ids, self._locations = list(files), list(files.values())
-        self._library = ImageLibrary(self._locations, spec.options_for(ALL_VIEWS, task.render))
-        if not self._library.sampled:  # No file could be read, and this raises the reason.
-            picture_of(self._library.open(self._locations[0]))
-        self.renderings = self._library.renderings
-        grids = [scene.grid for scene in self._library.sampled]
+        self.views = views_of(spec, task)
+        self._libraries = [ImageLibrary(self._locations, view.options) for view in self.views]
+        sampled = self._libraries[0].sampled
+        if not sampled:  # No file could be read, and this raises the reason.
+            picture_of(self._libraries[0].open(self._locations[0]))
+        self._describe(
+            [(name, [each.examples[name] for each in self._libraries]) for name in self._libraries[0].examples]
+        )
+        grids = [scene.grid for scene in sampled]
         self.crs = WGS84 if any(grid.crs for grid in grids) else None
         sides = [math.sqrt(g.width * g.height * math.prod(size)) for g in grids if (size := g.pixel_metres())]
         self.chip_metres = sorted(sides)[len(sides) // 2] if sides else None
-        if self._library.sampled:
-            _check_size(max(self._library.sampled, key=lambda scene: scene.grid.width * scene.grid.height))
+        if sampled:
+            _check_size(max(sampled, key=lambda scene: scene.grid.width * scene.grid.height))
         self._labels = _labels_of_folders(Counter(PurePosixPath(id).parent.name for id in self._ids), task)
 
     def __len__(self) -> int:
@@ -56,11 +61,11 @@ class FileSource(Source):
         return self._blank(index, id, labels=self._labels[PurePosixPath(id).parent.name])
 
     def _fill(self, chip: Chip) -> Chip:
-        scene = self._library.open(self._locations[chip.index])
-        grid = scene.grid
-        check_image_size(grid.width, grid.height, scene.product.name)
+        scenes = [library.open(self._locations[chip.index]) for library in self._libraries]
+        grid = scenes[0].grid
+        check_image_size(grid.width, grid.height, scenes[0].product.name)
         geometry = in_degrees(grid.footprint(), grid.crs) if self.crs and grid.pixel_metres() else None
-        return self._pictured(replace(chip, geometry=geometry), [scene], grid)
+        return self._pictured(replace(chip, geometry=geometry), scenes, grid)
 
 
 class WholeViews(SceneSource):

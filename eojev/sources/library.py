@@ -16,6 +16,7 @@ from eojev.imagery.rendering import RenderOptions
 from eojev.imagery.scene import Scene
 from eojev.imagery.storage import is_remote, suffix_of
 from eojev.progress import progress
+from eojev.table import distinct_names
 
 FILES_SAMPLED = 48  # for each file extension
 
@@ -36,10 +37,11 @@ class ImageLibrary:
         renderings = decide_renderings([(products, options) for products in by_kind.values()])
         self._renderings = dict(zip(by_kind, renderings, strict=True))
         self.sampled = [Scene(each, self._renderings[kind]) for kind, products in by_kind.items() for each in products]
-        self.renderings = [
-            (f"files like {Path(products[0].name).name}" if len(locations) > 1 else Path(products[0].name).name, each)
-            for products, each in zip(by_kind.values(), renderings, strict=True)
-        ]
+        names = [Path(products[0].name).name for products in by_kind.values()]
+        self.examples = {
+            f"files like {name}" if len(locations) > 1 else name: Scene(products[0], rendering)
+            for name, products, rendering in zip(distinct_names(names), by_kind.values(), renderings, strict=True)
+        }
 
     def open(self, location: str) -> Scene:
         product = open_product(location)

@@ -1,24 +1,27 @@
 """EO-Jev's JSON Lines: each row brings its own images, state, questions and answers."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from d3_runtime import Question, RequestError, content_digest, parse_questions, render_value, unknown_name
+from d3_runtime import RequestError, content_digest, render_value, unknown_name
 from eojev.chip import Chip
 from eojev.documents import parse_json
 from eojev.errors import InputError
 from eojev.imagery.statistics import colour_statistics
 from eojev.imagery.storage import is_remote
 from eojev.imagery.whole import picture_of
-from eojev.options import OptionMatcher
+from eojev.options import OptionMatcher, why_unmatched
+from eojev.questions import Questions, parse_task_questions
 from eojev.sources.base import Source
 from eojev.sources.library import ImageLibrary, digests_of
-from eojev.sources.spec import ALL_VIEWS, SourceSpec
+from eojev.sources.spec import SourceSpec
+from eojev.sources.views import views_of
 from eojev.task import Task
 
 ATTRIBUTES = ("group_id", "benchmark", "split", "task_family")
@@ -30,7 +33,7 @@ class _Row:
     id: str
     images: tuple[str, ...]
     state: str
-    questions: Mapping[str, Question]
+    questions: Questions
     labels: Mapping[str, str]
     attributes: tuple[str | None, ...]
 
@@ -38,8 +41,8 @@ class _Row:
 class RowSource(Source):
     def __init__(self, spec: SourceSpec, task: Task) -> None:
         super().__init__(spec, task)
-        if spec.tile or spec.features or spec.names or spec.max_cloud is not None:
-            raise InputError("rows are used whole: --tile, --features, --max-cloud and named sources do not apply")
+        if spec.tile or spec.features or spec.names or spec.max_cloud is not None or task.views:
+            raise InputError("rows are used whole: --tile, --features, --max-cloud, names and views do not apply")
         rows: dict[str, _Row] = {}
         for path in map(Path, spec.locations):
             for number, raw in json_lines(path):
@@ -57,8 +60,9 @@ class RowSource(Source):
         for row in self._rows:
             self.questions |= {name: each for name, each in row.questions.items() if name not in self.questions}
         images = list(dict.fromkeys(image for row in self._rows for image in row.images))
-        self._library = ImageLibrary(images, spec.options_for(ALL_VIEWS, task.render))
-        self.renderings = self._library.renderings
+        self.views = views_of(spec, task)
+        self._library = ImageLibrary(images, self.views[0].options)
+        self._describe([(name, [scene]) for name, scene in self._library.examples.items()])
         columns = zip(ATTRIBUTES, zip(*(row.attributes for row in self._rows), strict=True), strict=True)
         self.attributes = pa.table({name: pa.array(values, pa.string()) for name, values in columns if any(values)})
 
@@ -82,7 +86,13 @@ class RowSource(Source):
         if scenes and chip.state == self.task.state:
             chip = replace(chip, state=self._state(chip.state, scenes, scenes[0].grid.pixel_metres()))
         images = tuple(map(picture_of, scenes))
-        return replace(chip, images=images, features={"colour": colour_statistics(images)} if images else {})
+
+        def measure_bands() -> dict[str, np.ndarray]:
+            alike = [scene for scene in scenes if [*scene.measured] == self.band_names.get("bands")]
+            return {"bands": np.concatenate([scene.band_statistics(scene.grid) for scene in alike])} if alike else {}
+
+        features = {"colour": colour_statistics(images)} if images else {}
+        return replace(chip, images=images, features=features, measure_bands=measure_bands)
 
 
 def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -112,7 +122,7 @@ def _parse_row(raw: dict[str, Any], path: Path, number: int, task: Task) -> _Row
             raise InputError(unknown_name("key", key, KEYS))
     if "questions" not in raw and not task.questions:
         raise InputError("the row has no questions, and no task was given")
-    questions = parse_questions(raw["questions"]) if "questions" in raw else task.questions
+    questions = parse_task_questions(raw["questions"]) if "questions" in raw else task.questions
     images = raw.get("images") or []
     images = [images] if isinstance(images, str) else images
     if not isinstance(images, list) or not all(isinstance(image, str) for image in images):
@@ -127,7 +137,7 @@ def _parse_row(raw: dict[str, Any], path: Path, number: int, task: Task) -> _Row
     )
 
 
-def _labels(answer: Any, questions: Mapping[str, Question]) -> dict[str, str]:
+def _labels(answer: Any, questions: Questions) -> dict[str, str]:
     if not isinstance(answer, Mapping | None):
         raise InputError("answer maps each question's id to its answer")
     labels = {}
@@ -135,8 +145,7 @@ def _labels(answer: Any, questions: Mapping[str, Question]) -> dict[str, str]:
         if name not in questions:
             raise InputError(f"in answer: {unknown_name('question', name, questions)}")
         if given is not None:
-            keys: Sequence[str] = questions[name].keys
             if (key := OptionMatcher(questions[name]).key_for(render_value(given))) is None:
-                raise InputError(f"in answer to {name!r}: {unknown_name('option', given, keys)}")
+                raise InputError(f"in answer to {name!r}: {why_unmatched(given, questions[name])}")
             labels[name] = key
     return labels

@@ -16,6 +16,7 @@ from eojev.imagery.scene import Scene
 from eojev.sources.base import Ground, Source
 from eojev.sources.spec import SourceSpec
 from eojev.sources.vectors import Vectors, read_vectors
+from eojev.sources.views import views_of
 from eojev.task import Task
 
 log = logging.getLogger(__name__)
@@ -27,20 +28,26 @@ class SceneSource(Source):
         super().__init__(spec, task)
         self.aoi = read_vectors(spec.aoi) if spec.aoi else None
         products = [open_product(location) for location in locations]
-        views = spec.names or [""] * len(products)
-        groups = [
-            ([product], spec.options_for(view, task.render)) for product, view in zip(products, views, strict=True)
-        ]
-        renderings = decide_renderings(groups, _area_to_sample(self.aoi or focus, products))
-        scenes = [Scene(product, rendering) for product, rendering in zip(products, renderings, strict=True)]
+        self.views = views_of(spec, task)
         names = spec.names or _distinct_names(products)
-        self.renderings = list(zip(names, renderings, strict=True))
-        self._scenes = dict(zip(names, scenes, strict=True))
+        by_name = dict(zip(names, products, strict=True))
+        shown = (
+            [(by_name[view.source], view) for view in self.views]
+            if spec.names
+            else [(product, view) for product in products for view in self.views]
+        )
+        area = _area_to_sample(self.aoi or focus, products)
+        renderings = decide_renderings([([product], view.options) for product, view in shown], area)
+        scenes = [Scene(product, rendering) for (product, _), rendering in zip(shown, renderings, strict=True)]
         if spec.names:
             _check_same_ground(scenes)
-            self.grounds = [Ground(" and ".join(names), tuple(scenes))]
-        else:
-            self.grounds = [Ground(name, (scene,)) for name, scene in self._scenes.items()]
+        each = len(self.views)
+        self.grounds = [
+            Ground(name, tuple(scenes[number * each : (number + 1) * each]))
+            for number, name in enumerate([" and ".join(names)] if spec.names else names)
+        ]
+        self._describe([("" if spec.names else ground.name, ground.views) for ground in self.grounds])
+        self._scenes = {name: scene for (name, _), scene in zip(self.renderings, scenes, strict=True)}
         systems = {ground.grid.crs for ground in self.grounds} - {None}
         self.crs = systems.pop() if len(systems) == 1 else WGS84 if systems else None
         for ground in self.grounds:

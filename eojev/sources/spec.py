@@ -97,11 +97,9 @@ class SourceSpec(BaseModel):
             raise ValueError("--aoi goes with --tile or --features")
         return self
 
-    def options_for(self, view: str, task: RenderOptions) -> RenderOptions:
-        """A view's own options win over those for all views, and those over the task's."""
-        for key in (ALL_VIEWS, view):
-            task = task.overridden_by(self.render.get(key, RenderOptions()))
-        return task
+    @property
+    def is_remote(self) -> bool:
+        return any(map(is_remote, self.locations))
 
     def refuse_to_overwrite(self, path: Path, unless_in: Path | None = None) -> None:
         """An output must not replace a source's file, or an image in a source's folder."""

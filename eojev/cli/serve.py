@@ -1,0 +1,26 @@
+"""`eojev serve`"""
+
+import os
+from typing import Any
+
+import click
+
+from eojev.cli import options
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any other address needs EOJEV_API_KEY.")
+@click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
+@click.option("--no-key", is_flag=True, help="Serve another address to anyone, without a key.")
+@click.option("--queue", default=64, show_default=True, type=click.IntRange(1), help="Requests that may wait.")
+@options.policy
+@options.model
+def serve(
+    host: str, port: int, no_key: bool, queue: int, policy: str | None, model: str | None, **placement: Any
+) -> None:
+    """Serve a model over the System One HTTP API."""
+    from eojev.models import loader_of
+    from eojev.serving import serve_model
+
+    load_model = loader_of(options.model_name(model, policy), **placement)
+    serve_model(load_model, host, port, os.environ.get("EOJEV_API_KEY") or None, no_key, queue, policy)

@@ -1,0 +1,119 @@
+"""`eojev review`, `evaluate`, `calibrate`, `apply` and `estimate`. None of them loads a model."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+import eojev
+from eojev.cli import options
+from eojev.cli.console import out, print_summary, print_table
+
+SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
+assume_random = click.option("--assume-random", is_flag=True, help="Labels with no draw column are a random sample.")
+moved_source = click.option("--source", multiple=True, help="Where the imagery is, if it moved or its URL expired.")
+one_question = click.option("--question", "-q", help="Only this question.")
+
+
+@click.command()
+@options.run_folder
+@click.option("--random", type=int, metavar="N", help="An audit, for calibrate and estimate.")
+@click.option("--uncertain", type=int, metavar="N", help="The answers that most need a person.")
+@click.option("--diverse", type=int, metavar="N", help="Chips of every kind, for teach.")
+@options.labels
+@one_question
+@click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
+@moved_source
+@options.output("An HTML file.", default="review.html", suffix=".html")
+def review(run: Path, output: Path, **settings: Any) -> None:
+    """Write a page for labelling chips in a browser. Chips that have labels are not asked again."""
+    count = eojev.review(run, output, **settings)
+    out.print(f"Open {output} to label {count:,} chips. It saves {output.stem}-labels.csv.", soft_wrap=True)
+
+
+@click.command()
+@options.run_folder
+@click.argument("other", required=False, type=click.Path(path_type=Path))
+@options.labels
+@options.as_json
+@options.output("An HTML report.", suffix=".html", required=False)
+@moved_source
+def evaluate(run: Path, other: Path | None, labels: Any, as_json: bool, output: Path | None, source: Any) -> None:
+    """Score a run's answers against labels. With OTHER, also compare two runs on the same chips."""
+    evaluation = eojev.evaluate(run, labels, other=other)
+    if as_json:
+        print(json.dumps(evaluation, indent=2))
+    for name in () if as_json else evaluation:
+        print_table(f"{name}: {evaluation.results.questions[name].instructions}", evaluation.lines(name))
+    if output:
+        evaluation.report(output, source)
+        options.announce(output, as_json)
+
+
+@click.command()
+@options.run_folder
+@options.labels
+@click.option("--max-error", default=0.1, show_default=True, type=SHARE, help="Among accepted answers.")
+@click.option("--confidence", default=0.9, show_default=True, type=SHARE)
+@click.option("--threshold", type=click.FloatRange(0, 1), help="Accept from this probability up, uncertified.")
+@assume_random
+@options.output("A JSON file.", default="policy.json", suffix=".json")
+def calibrate(run: Path, labels: Any, output: Path, **settings: Any) -> None:
+    """Certify which answers to accept, from a random audit. Numbers get conformal intervals."""
+    from eojev.files import refuse_other_content
+
+    refuse_other_content(output, "eojev-policy")
+    policy = eojev.calibrate(run, labels, **settings)
+    policy.save(output)
+    out.print(str(policy))
+    options.announce(output)
+
+
+@click.command()
+@options.run_folder
+@options.head
+@options.policy
+@options.labels
+@click.option("--relabel", is_flag=True, help="Let these labels replace different earlier ones.")
+@click.option("--remove", multiple=True, type=click.Choice(["head", "policy"]), help="Take one off the run.")
+def apply(run: Path, **settings: Any) -> None:
+    """Update a run's table and maps with a head, a policy or labels."""
+    print_summary(eojev.apply(run, **settings))
+
+
+@click.command()
+@options.run_folder
+@options.labels
+@click.option("--confidence", default=0.95, show_default=True, type=SHARE)
+@assume_random
+@options.as_json
+def estimate(run: Path, labels: Any, as_json: bool, confidence: float, assume_random: bool) -> None:
+    """Counts, areas and totals from a random audit, corrected for the model's errors."""
+    estimates = eojev.estimate(run, labels, confidence=confidence, assume_random=assume_random)
+    if as_json:
+        print(json.dumps(estimates, indent=2))
+        return
+    header = ("", "mapped", "estimate", f"{100 * confidence:g}% interval")
+    for name, found in estimates.items():
+        for measure, rows in _estimate_tables(found):
+            print_table(f"{name}: {measure}, from {found['labels']:,} random labels", rows, header)
+
+
+def _estimate_tables(found: dict[str, Any]) -> Iterator[tuple[str, list[tuple[str, ...]]]]:
+    def row(name: str, figure: dict[str, float], unit: float = 1, decimals: int = 0) -> tuple[str, ...]:
+        mapped, estimate, low, high = (f"{value / unit:,.{decimals}f}" for value in figure.values())
+        return name, mapped, estimate, f"{low} to {high}"
+
+    if "classes" not in found:
+        rows = [
+            row(f"{key} {found[f'{key}_unit']}", found[key], decimals=1) for key in ("mean", "total") if key in found
+        ]
+        yield f"mean and total (the mapped values are {found['calibration'] or 'missing'})", rows
+        return
+    classes = found["classes"]
+    yield "chips", [row(name, figures["chips"]) for name, figures in classes.items()]
+    if area := sum(figures["area_m2"]["estimate"] for figures in classes.values() if "area_m2" in figures):
+        unit, size = ("km2", 1e6) if area > 1e8 else ("ha", 1e4) if area > 1e5 else ("m2", 1)
+        yield f"area in {unit}", [row(name, figures["area_m2"], size, 1) for name, figures in classes.items()]

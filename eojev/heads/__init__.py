@@ -1,0 +1,1 @@
+"""Small heads on the features that a run stores."""

@@ -1,0 +1,119 @@
+"""Turns labels as people wrote them into chip numbers and option keys. Nothing unknown is dropped."""
+
+import functools
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eojev.errors import InputError
+from eojev.options import OptionMatcher, loosely, why_unmatched
+from eojev.questions import Questions, TaskQuestion
+from eojev.table import positions_of
+
+if TYPE_CHECKING:
+    from eojev.results import Chips
+
+log = logging.getLogger(__name__)
+
+LABELS = pa.schema({"chip": pa.int64(), "question": pa.string(), "label": pa.string(), "draw": pa.string()})
+CANT_TELL = "can't tell"
+CANT_TELL_SPELLINGS = ("can'ttell", "can\N{RIGHT SINGLE QUOTATION MARK}ttell", "canttell", "cannottell", "?")
+DRAWS = ("random", "uncertain", "diverse")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Labels as they were written. Every column has an entry for each id."""
+
+    origin: str
+    ids: Sequence[str]
+    columns: Mapping[str, Sequence[Any]]  # by question
+    draws: Sequence[str] | None = None
+
+
+def match_sheet(sheet: Sheet, run: "Chips") -> pa.Table:
+    chips, draws = _chips(sheet, run), _draws(sheet)
+    tables = [LABELS.empty_table()]
+    for name, cells in sheet.columns.items():
+        question, positions = run.manifest.questions[name], positions_of(run.table, name, chips)
+        options = run.table["options"].take(pa.array(positions, mask=positions < 0)).to_pylist()
+        matcher = functools.cache(functools.partial(_matcher, question))
+        labels = []
+        for id, cell, own, position in zip(sheet.ids, cells, options, positions, strict=True):
+            try:
+                labels.append(matcher(own and tuple(own))("" if cell is None else str(cell)))
+                if labels[-1] and position < 0:
+                    raise InputError("this chip was not asked that question")
+            except InputError as error:
+                raise InputError(f"{sheet.origin}: {name} of {id}: {error}") from None
+        table = pa.table([chips, pa.repeat(name, len(chips)), pa.array(labels, pa.string()), draws], schema=LABELS)
+        tables.append(table.filter(pc.field("label").is_valid()))
+    if not sum(map(len, tables)):
+        raise InputError(f"{sheet.origin} has no labels for this run's chips")
+    return pa.concat_tables(tables)
+
+
+def question_columns(origin: str, header: Sequence[str], questions: Questions) -> dict[str, int]:
+    """Which column holds each question's labels."""
+    found = {}
+    for name in questions:
+        # In a file that `eojev export` wrote, the column named after the question holds the model's answer.
+        exported = f"{name}_probability" in header
+        wanted = f"{name}_label" if exported else name
+        hits = [at for at, text in enumerate(header) if text in (wanted, f"'{wanted}")]
+        hits = hits or [at for at, text in enumerate(header) if loosely(text) == loosely(wanted)]
+        if len(hits) > 1:
+            raise InputError(f"{origin} has {len(hits)} columns called {wanted!r}")
+        found |= dict.fromkeys([name] if hits else [], hits[0] if hits else 0)
+        if exported and not hits:
+            log.warning("In %s, %r holds the model's answers. Labels go in a column %r.", origin, name, wanted)
+    if not found:
+        raise InputError(
+            f"{origin} has no column of labels for a question ({', '.join(questions)}); it has {', '.join(header[:20])}"
+        )
+    return found
+
+
+def _matcher(question: TaskQuestion, own_options: tuple[str, ...] | None) -> Any:
+    if own_options:
+        question = replace(question, keys=own_options, descriptions=own_options)
+    options = OptionMatcher(question)
+
+    @functools.cache
+    def key_for(text: str) -> str | None:
+        if not text.strip():
+            return None
+        # A leading apostrophe keeps a spreadsheet from running the cell.
+        if (key := options.key_for(text) or options.key_for(text.removeprefix("'"))) is not None:
+            return key
+        if loosely(text) in CANT_TELL_SPELLINGS:
+            return CANT_TELL
+        raise InputError(why_unmatched(text, question))
+
+    return key_for
+
+
+def _chips(sheet: Sheet, run: "Chips") -> np.ndarray:
+    known = run.table["id"].combine_chunks()
+    ids = pa.array(sheet.ids, pa.string())
+    tidied = pc.replace_substring(pc.replace_substring_regex(pc.utf8_trim_whitespace(ids), "^'", ""), "\\", "/")
+    rows = pc.coalesce(pc.index_in(ids, known), pc.index_in(tidied, known))
+    if rows.null_count:
+        unknown = ids.filter(rows.is_null())
+        raise InputError(
+            f"{sheet.origin}: {len(unknown)} id(s) are not in the run, such as {unknown[0].as_py()!r}; "
+            f"the run's ids look like {known[0].as_py() if len(known) else ''!r}"
+        )
+    return run.table["chip"].take(rows).to_numpy()
+
+
+def _draws(sheet: Sheet) -> pa.Array:
+    draws = [text.strip().lower() or None for text in sheet.draws or [""] * len(sheet.ids)]
+    if unknown := set(draws) - {None, *DRAWS}:
+        raise InputError(f"{sheet.origin}: draw is {', '.join(DRAWS)} or empty, not {unknown.pop()!r}")
+    return pa.array(draws, pa.string())

@@ -1,0 +1,74 @@
+"""Totals over all chips from a random audit, sharpened by the model's answers and right even when those are not."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from eojev.trust.intervals import mean_interval, share_interval
+
+
+class Total(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+def class_totals(
+    weights: np.ndarray, predicted: np.ndarray, audit: np.ndarray, truth: np.ndarray, classes: int, confidence: float
+) -> list[Total]:
+    """The weight of each true class. The chips of each predicted class are shared out as its audited ones are.
+
+    `audit` marks the sample, and `truth` is its labels. `predicted` is -1 for a chip with no answer.
+    """
+    estimates = np.zeros(classes)
+    overall = np.bincount(truth, weights[audit], classes)
+    for stratum in np.unique(predicted):
+        inside = predicted == stratum
+        seen = np.bincount(truth[inside[audit]], weights[audit & inside], classes)
+        if not seen.any():  # Nothing contradicts the model here, and the intervals allow for anything.
+            seen = overall if stratum < 0 else np.arange(classes) == stratum
+        estimates += weights[inside].sum() * seen / (seen.sum() or 1)
+    unknown = weights[~audit].sum()
+    totals = []
+    for each, estimate in enumerate(estimates):
+        # Two strata: more, each with its own chance of a missed class, would only add up to a wider interval.
+        parts = [
+            _stratum(weights[s], audit[s], truth[s[audit]] == each, confidence)
+            for s in (predicted == each, predicted != each)
+        ]
+        centre = sum(part.estimate for part in parts)
+        low = centre - math.hypot(*(part.estimate - part.low for part in parts))
+        high = centre + math.hypot(*(part.high - part.estimate for part in parts))
+        least, most = overall[each], overall[each] + unknown
+        totals.append(Total(*np.clip([estimate, min(low, estimate), max(high, estimate)], least, most).tolist()))
+    return totals
+
+
+def number_total(
+    weights: np.ndarray, predicted: np.ndarray, audit: np.ndarray, truth: np.ndarray, floor: float, confidence: float
+) -> Total:
+    """The sum of weight times true value: that of the predictions, corrected by their audited errors."""
+    guessed, seen = weights * predicted, weights[audit] * truth
+    if audit.all():
+        return Total(*[float(seen.sum())] * 3)
+    # Predictions count only as far as they follow the labels, so a useless model costs nothing.
+    spread = guessed[audit].var()
+    trust = np.clip(np.mean((guessed[audit] - guessed[audit].mean()) * seen) / spread, 0, 1) if spread else 0.0
+    errors = seen - trust * guessed[audit]
+    estimate = trust * guessed.sum() + len(weights) * errors.mean()
+    reach = len(weights) * math.sqrt(1 - audit.mean()) * (np.array(mean_interval(errors, confidence)) - errors.mean())
+    least = seen.sum() if floor == 0 else -math.inf
+    return Total(*np.maximum([estimate, *(estimate + reach)], least).tolist())
+
+
+def _stratum(weights: np.ndarray, audit: np.ndarray, hits: np.ndarray, confidence: float) -> Total:
+    whole, seen = weights.sum(), weights[audit]
+    if not seen.sum():
+        return Total(whole / 2, 0.0, whole)
+    share = seen[hits].sum() / seen.sum()
+    # Chips of unequal size tell less than as many equal ones (Kish), and an audit of most of them tells more.
+    effective = len(seen) * weights.mean() ** 2 / np.mean(weights**2)
+    effective /= max(1 - audit.mean(), 1e-9)
+    low, high = share_interval(share * effective, effective, confidence)
+    return Total(whole * share, whole * low, whole * high)
