@@ -5,24 +5,27 @@ Importing this package does not import torch; `load` does.
 
 from d3_runtime.answer import Response, distribution, make_answer, top_option
 from d3_runtime.errors import (
+    AnswerError,
     CheckpointError,
     DecisionError,
     DownloadError,
     ImageError,
     NotEightBitError,
     RequestError,
+    ServerError,
     explain,
     unknown_name,
 )
 from d3_runtime.fetch import content_digest, fetch_bytes, without_secrets
 from d3_runtime.images import MAX_PIXELS, ImageReader, check_image_size, read_image, read_images
-from d3_runtime.loading import load, register
+from d3_runtime.loading import connect, import_server, load, register
 from d3_runtime.model import DecisionModel
 from d3_runtime.request import MAX_OPTIONS, Question, Request, parse_questions, parse_request, render_value
 
 __all__ = [
     "MAX_OPTIONS",
     "MAX_PIXELS",
+    "AnswerError",
     "CheckpointError",
     "DecisionError",
     "DecisionModel",
@@ -34,11 +37,14 @@ __all__ = [
     "Request",
     "RequestError",
     "Response",
+    "ServerError",
     "check_image_size",
+    "connect",
     "content_digest",
     "distribution",
     "explain",
     "fetch_bytes",
+    "import_server",
     "load",
     "make_answer",
     "parse_questions",

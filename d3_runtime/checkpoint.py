@@ -35,6 +35,9 @@ SETTINGS_FILES = [
 WEIGHT_INDEX = "model.safetensors.index.json"
 WEIGHT_FILES = ["model*.safetensors", WEIGHT_INDEX, "readout.safetensors"]
 
+POINTERS_TO_CODE = ("auto_map", "custom_pipelines")
+FORMAT_KEY = "decision_format"  # marks a d3 config that has no such pointers
+
 Settings = TypeVar("Settings", bound=BaseModel)
 
 
@@ -105,6 +108,19 @@ class Checkpoint:
             raise CheckpointError(f"{folder} already holds a checkpoint; save to an empty folder")
         for path in self._existing(SETTINGS_FILES + WEIGHT_FILES):
             shutil.copyfile(path, folder / path.name)
+
+    def derive(self, folder: Path, name: str) -> None:
+        """Everything but the backbone's weights, for a new model that must not pass for this one."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in self._existing([*SETTINGS_FILES, WEIGHT_INDEX, "readout.safetensors"]):
+            shutil.copyfile(path, folder / path.name)
+        (folder / "MODEL_MANIFEST.json").write_text(json.dumps({"model_name": name, "base_model": self.name}, indent=1))
+        if decision := self.read_json("decision_config.json", optional=True):
+            # The authors' code is not copied, and with pointers to it transformers would not use its own reading.
+            config = {key: value for key, value in self.read_json("config.json").items() if key not in POINTERS_TO_CODE}
+            (folder / "config.json").write_text(
+                json.dumps(config | {FORMAT_KEY: decision.get("format_id", "d3")}, indent=1)
+            )
 
     def _existing(self, patterns: list[str]) -> list[Path]:
         return sorted(path for pattern in patterns for path in self.folder.glob(pattern))

@@ -22,6 +22,14 @@ class NotEightBitError(ImageError):
     """The pixels are measurements, not display colours, so they need a rendering first."""
 
 
+class AnswerError(RequestError):
+    """A server's reply to one request cannot be trusted."""
+
+
+class ServerError(DecisionError):
+    """A server cannot be reached, or keeps failing."""
+
+
 class CheckpointError(DecisionError):
     """A model cannot be found, downloaded or run.
 

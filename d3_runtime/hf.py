@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 from transformers import AutoConfig, AutoModel, Pipeline, Qwen3_5Config
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from d3_runtime.checkpoint import FORMAT_KEY, POINTERS_TO_CODE
 from d3_runtime.errors import CheckpointError, RequestError
 from d3_runtime.images import ImageReader, read_images
 from d3_runtime.loading import load
@@ -22,7 +23,7 @@ from d3_runtime.model import DecisionModel
 
 TASK = "decision"
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
-POINTERS_TO_CODE = ("auto_map", "custom_pipelines", "architectures")
+NOT_OURS = (*POINTERS_TO_CODE, "architectures", "model_type")
 # All that `pipeline` reads from the config of a model object.
 NO_CONFIG = SimpleNamespace(_commit_hash=None)
 
@@ -86,7 +87,7 @@ class DecisionPipeline(Pipeline):
             model = model.load() if device is None else model.load(device=device)
         elif device is not None:
             model.to(device)
-        self.task, self.model, self.device = TASK, model, model.device
+        self.task, self.model, self.device = TASK, model, getattr(model, "device", None)
         self.permutation_average = permutation_average
 
     def __call__(
@@ -133,7 +134,7 @@ def _divert_d3_configs() -> None:
     def from_dict(cls: type, settings: dict[str, Any], **options: Any) -> Any:
         if not _is_d3(settings):
             return stock_from_dict(cls, settings, **options)
-        settings = {key: value for key, value in settings.items() if key not in (*POINTERS_TO_CODE, "model_type")}
+        settings = {key: value for key, value in settings.items() if key not in NOT_OURS}
         return stock_from_dict(D3Config, settings, **options)
 
     Qwen3_5Config.from_dict = classmethod(from_dict)
@@ -142,4 +143,5 @@ def _divert_d3_configs() -> None:
 def _is_d3(settings: Mapping[str, Any]) -> bool:
     model_code = (settings.get("auto_map") or {}).get("AutoModel", "")
     pipeline_code = (settings.get("custom_pipelines") or {}).get(TASK, {}).get("impl", "")
-    return model_code.endswith("modeling_d3.D3Model") or pipeline_code.endswith("pipeline_d3.D3Pipeline")
+    by_code = model_code.endswith("modeling_d3.D3Model") or pipeline_code.endswith("pipeline_d3.D3Pipeline")
+    return by_code or FORMAT_KEY in settings

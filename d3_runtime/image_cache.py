@@ -11,7 +11,7 @@ from d3_runtime.images import Picture
 class ImageCache:
     def __init__(self, encode: Callable[[Sequence[Picture]], Sequence[EncodedImage]], max_bytes: int) -> None:
         self._encode = encode
-        self._max_bytes = max_bytes
+        self.max_bytes = max_bytes
         self._bytes = 0
         self._encoded: OrderedDict[bytes, EncodedImage] = OrderedDict()
 
@@ -26,6 +26,6 @@ class ImageCache:
         for picture in distinct:
             self._encoded.move_to_end(picture.digest)
         # These pictures stay whatever their size: the next pass may hold more questions about them.
-        while self._bytes > self._max_bytes and len(self._encoded) > len(distinct):
+        while self._bytes > self.max_bytes and len(self._encoded) > len(distinct):
             self._bytes -= self._encoded.popitem(last=False)[1].embedding.nbytes
         return [self._encoded[picture.digest] for picture in pictures]

@@ -1,11 +1,13 @@
-"""The ways in. Torch and transformers are imported here, on first use."""
+"""The ways in. Each imports what it needs, such as torch, on first use."""
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from d3_runtime.checkpoint import Checkpoint
 from d3_runtime.errors import CheckpointError
 from d3_runtime.images import ImageReader, read_images
+from d3_runtime.model import DecisionModel
 
 if TYPE_CHECKING:
     from d3_runtime.local import LocalModel
@@ -37,6 +39,22 @@ def load(
 
         return ChatModel(checkpoint, placement, image_reader)
     raise CheckpointError(f"{name} is a {model_type!r} model; only d3 checkpoints and SmolVLM (idefics3) can be run")
+
+
+def connect(url: str, **options: Any) -> DecisionModel:
+    """A System One server as a model. See `d3_runtime.client.RemoteModel` for the options."""
+    from d3_runtime.client import RemoteModel
+
+    return RemoteModel(url, **options)
+
+
+def import_server() -> Callable[..., None]:
+    """`d3_runtime.server.listen.serve`, which needs packages that a plain install lacks."""
+    import python_multipart  # noqa: F401 (Starlette would miss it only at the first upload.)
+
+    from d3_runtime.server.listen import serve
+
+    return serve
 
 
 def register(image_reader: ImageReader = read_images) -> None:

@@ -4,7 +4,8 @@ import contextlib
 import os
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -20,17 +21,20 @@ from d3_runtime.image_cache import ImageCache
 from d3_runtime.images import ImageReader, Picture
 from d3_runtime.model import DecisionModel
 from d3_runtime.placement import Placement
+from d3_runtime.request import Request
+from d3_runtime.weights import write_backbone
 
 # Questions times parameters that two CPU cores get through in about ten seconds.
 CPU_BATCH_PARAMETERS = 8 * 10**9
 
 # Enough for the images of one batch, which a chain of questions comes back to at every stage.
-IMAGE_CACHE_BYTES = {"cpu": 128 * 2**20, "cuda": 512 * 2**20}
+IMAGE_CACHE_BYTES = {"cpu": 192 * 2**20, "cuda": 512 * 2**20}
 FAST_TOKENS = 32  # what one image of the fast pass counts for in the budget
 
 
 class LocalModel(DecisionModel):
     TOKEN_BUDGETS: ClassVar[dict[str, int]]  # tokens in one forward pass, by device type
+    PARTS: ClassVar[dict[str, str]]  # where the layers of the text tower, the merger and the vision tower are
     network: Any
 
     def __init__(self, name: str, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
@@ -38,6 +42,10 @@ class LocalModel(DecisionModel):
         self._lock = threading.Lock()
         self._move_to(placement)
         super().__init__(name, checkpoint.fingerprint(), image_reader)
+
+    @abstractmethod
+    def training_logits(self, requests: Sequence[Request]) -> list[dict[str, torch.Tensor]]:
+        """What `logits` gives, from one pass that keeps gradients and uses no cache."""
 
     @abstractmethod
     def _load_weights(self, placement: Placement) -> None: ...
@@ -96,9 +104,29 @@ class LocalModel(DecisionModel):
         """For scripts written for transformers models. A decision model is always in evaluation mode."""
         return self
 
+    def for_training(self) -> Self:
+        """Reload with kernels whose gradients prove right too."""
+        with self._lock:
+            self._move_to(replace(self.placement, training=True))
+        return self
+
+    def forget(self) -> None:
+        """Empty the caches, which a change of weights makes stale."""
+        self.images = ImageCache(self._encode_images, IMAGE_CACHE_BYTES[self.device.type])
+
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write the checkpoint to `folder` in its published layout, with no code in it."""
         self.checkpoint.copy_to(Path(folder))
+
+    def save_changed(self, folder: Path, name: str, changes: Mapping[str, Callable[[], torch.Tensor]]) -> None:
+        """Write a new model called `name`. `changes` gives what to add to some of the network's weights."""
+        self.checkpoint.derive(folder, name)
+        write_backbone(self.checkpoint, folder, changes)
+
+    def _encode_afresh(self, pictures: Sequence[Picture]) -> list[EncodedImage]:
+        distinct = list(dict.fromkeys(pictures))
+        encoded = dict(zip(distinct, self._encode_images(distinct) if distinct else (), strict=True))
+        return [encoded[picture] for picture in pictures]
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
@@ -119,4 +147,4 @@ class LocalModel(DecisionModel):
             raise CheckpointError(f"the weights of {name} do not fit in the memory of {placement.device}") from None
         self.placement = placement
         self.budget = TokenBudget(self.TOKEN_BUDGETS[placement.device.type])
-        self.images = ImageCache(self._encode_images, IMAGE_CACHE_BYTES[placement.device.type])
+        self.forget()

@@ -15,6 +15,7 @@ SHORT_DTYPE_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 class Placement:
     device: torch.device
     dtype: torch.dtype  # of activations and arithmetic
+    training: bool = False  # Kernels must then give gradients too.
 
     @classmethod
     def choose(cls, device: Any = None, dtype: Any = None) -> "Placement":

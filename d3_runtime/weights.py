@@ -1,6 +1,10 @@
-"""A checkpoint's tensors into a network that was built without any, so that memory holds them once."""
+"""A checkpoint's tensors, into a network that was built without any so that memory holds them once, and back out."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from d3_runtime.checkpoint import Checkpoint
@@ -18,6 +22,16 @@ def read_backbone(checkpoint: Checkpoint, network: nn.Module, placement: Placeme
                 if (name := stored if stored in wanted else stored.removeprefix("model.")) in wanted:
                     weights[name] = placement.place(shard.get_tensor(stored))
     return weights
+
+
+def write_backbone(checkpoint: Checkpoint, folder: Path, changes: Mapping[str, Callable[[], Tensor]]) -> None:
+    """The checkpoint's shards with `changes` added in float32, a shard at a time, in their own names and dtypes."""
+    for path in checkpoint.fetch_weights():
+        shard = load_file(path)
+        for stored, weight in shard.items():
+            if change := changes.get(stored) or changes.get(stored.removeprefix("model.")):
+                shard[stored] = (weight.float() + change().cpu()).to(weight.dtype)
+        save_file(shard, folder / path.name, metadata={"format": "pt"})
 
 
 def assign_weights(network: nn.Module, weights: dict[str, Tensor], source: str) -> None:

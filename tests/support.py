@@ -8,11 +8,10 @@ import geopandas
 import numpy as np
 import rasterio
 from affine import Affine
-from click.testing import CliRunner
 
+from benchmarks.commands import command as command
 from d3_runtime import DecisionModel
 from d3_runtime.model import Logits
-from eojev.cli import app
 from eojev.sources import SourceSpec, open_source
 from eojev.task import Task
 
@@ -82,11 +81,6 @@ def ground(height=100, width=100, seed=0):
 def chips_of(source, task=TASK, **options):
     opened = open_source(SourceSpec.parse(source, **options), Task.load(task))
     return [opened.read(index) for index in range(len(opened))]
-
-
-def command(*arguments):
-    """Runs in this process. An error that the command line would print is raised."""
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def real_command(*arguments, **options):

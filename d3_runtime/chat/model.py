@@ -17,6 +17,7 @@ from torch import Tensor
 from transformers import Idefics3Config
 
 from d3_runtime.chat.network import load_network
+from d3_runtime.chat.openings import OpeningCache
 from d3_runtime.chat.prompt import Query, QueryWriter
 from d3_runtime.chat.tree import TokenTree
 from d3_runtime.checkpoint import Checkpoint
@@ -37,6 +38,11 @@ REMEMBERED_GREY_SCORES = 4096
 class ChatModel(LocalModel):
     # Attention over a tree costs the square of its size, so passes stay small.
     TOKEN_BUDGETS: ClassVar = {"cpu": 768, "cuda": 4_096}
+    PARTS: ClassVar = {
+        "text": "model.text_model.layers",
+        "merger": "model.connector",
+        "vision": "model.vision_model.encoder.layers",
+    }
 
     def __init__(self, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
         self.settings = Idefics3Config.from_dict(checkpoint.read_json("config.json"))
@@ -75,25 +81,53 @@ class ChatModel(LocalModel):
         queries = [query for group in groups for query in group]
         tree = TokenTree(queries)
         images = self.images.get(tree.pictures)
-        totals = self.reply_scores(tree, images).cpu().numpy()
+        totals = self._reply_scores(tree, images, self._openings).cpu().numpy()
         scores = iter(np.split(totals, np.cumsum([len(query.replies) for query in queries])))
         encoded = dict(zip(tree.pictures, images, strict=True))
         seen = iter(vision_features([[encoded[picture] for picture in query.pictures] for query in queries]))
         return [[(query, Logits(next(scores), len(query), next(seen))) for query in group] for group in groups]
 
-    def reply_scores(self, tree: TokenTree, images: Sequence[EncodedImage]) -> Tensor:
+    def training_logits(self, requests: Sequence[Request]) -> list[dict[str, Tensor]]:
+        asked = [self.writer.queries(request) for request in requests]
+        own = [query for queries in asked for query in queries]
+        queries = list(dict.fromkeys([*own, *(query.showing(GREY) for query in own)]))
+        tree = TokenTree(queries)
+        totals = self._reply_scores(tree, self._encode_afresh(tree.pictures), None)
+        scores = dict(zip(queries, totals.split([len(query.replies) for query in queries]), strict=True))
+        logits = iter(scores[query] - scores[query.showing(GREY)] * bool(query.pictures) for query in own)
+        return [{name: next(logits) for name in request.questions} for request in requests]
+
+    def forget(self) -> None:
+        super().forget()
+        self._grey_scores: OrderedDict[Query, Any] = OrderedDict()
+        self._openings = OpeningCache(2 * self.images.max_bytes)
+
+    def _reply_scores(self, tree: TokenTree, images: Sequence[EncodedImage], openings: OpeningCache | None) -> Tensor:
         """[replies]: the log-probability of each. `images` are those of `tree.pictures`."""
         ids = torch.tensor(tree.ids, device=self.device)
         x = self.network.get_input_embeddings()(ids).to(self.dtype)
         if images:
             x[ids == self.writer.image_id] = torch.cat([image.embedding for image in images])
-        sees = torch.from_numpy(tree.visibility()).to(self.device)
-        hidden = self.network.model.text_model(
-            inputs_embeds=x[None], attention_mask=sees[None, None], position_ids=sees.sum(1)[None] - 1, use_cache=False
-        ).last_hidden_state[0]
+        known = [key for key in tree.openings if openings and key in openings]
+        old = np.array([node for key in known for node in tree.openings[key]], int)
+        new = np.setdiff1d(np.arange(len(ids)), old)
+        order = np.concatenate([old, new])
+        sees = torch.from_numpy(tree.visibility()[np.ix_(new, order)]).to(self.device)
+        past = openings.past(known) if openings else None
+        # By position, since transformers renames its cache argument within version 5.
+        inputs = (None, sees[None, None], sees.sum(1)[None] - 1, past, x[new][None])
+        hidden = self.network.model.text_model(*inputs, use_cache=past is not None).last_hidden_state[0]
+        place = torch.from_numpy(np.argsort(order)).to(self.device)
+        for key, opening in tree.openings.items():
+            if openings and key not in known:
+                openings.keep(key, past, place[opening])
         nodes, tokens, replies = torch.tensor(tree.predictions, device=self.device).T
         predictors, predictor_of_token = nodes.unique(return_inverse=True)
-        of_tokens = self.network.lm_head(hidden[predictors]).float().log_softmax(-1)[predictor_of_token, tokens]
+        of_tokens = (
+            self.network.lm_head(hidden[place[predictors] - len(old)])
+            .float()
+            .log_softmax(-1)[predictor_of_token, tokens]
+        )
         return of_tokens.new_zeros(tree.predictions[-1][2] + 1).index_add(0, replies, of_tokens)
 
     def pixel_values(self, pictures: Sequence[Picture], side: int | None = None) -> Tensor:
@@ -132,7 +166,6 @@ class ChatModel(LocalModel):
 
     def _load_weights(self, placement: Placement) -> None:
         self.network = load_network(self.checkpoint, self.settings, placement)
-        self._grey_scores: OrderedDict[Query, Any] = OrderedDict()
 
 
 def _split(family: Sequence[Query], budget: int) -> Iterator[list[Query]]:

@@ -19,14 +19,14 @@ class TokenTree:
         self.predictions: list[tuple[int, int, int]] = []
         self._children: dict[tuple[int, int], int] = {}
         # Image tokens share an id whatever they show, so each set of pictures starts a tree of its own.
-        openings: dict[tuple[Picture, ...], int] = {}
+        self.openings: dict[tuple[bytes, ...], list[int]] = {}  # their nodes, by the pictures' digests
         reply_number = 0
         for query in queries:
-            if query.pictures not in openings:
+            if (key := tuple(picture.digest for picture in query.pictures)) not in self.openings:
                 self.pictures += query.pictures
                 root = self._add(NO_PARENT, query.opening[0])
-                openings[query.pictures] = self._follow(root, query.opening[1:])[-1]
-            asked = self._follow(openings[query.pictures], query.rest)[-1]
+                self.openings[key] = self._follow(root, query.opening[1:])
+            asked = self._follow(self.openings[key][-1], query.rest)[-1]
             for reply in query.replies:
                 nodes = self._follow(asked, reply[:-1])
                 self.predictions += [(node, token, reply_number) for node, token in zip(nodes, reply, strict=True)]

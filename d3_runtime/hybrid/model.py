@@ -26,6 +26,7 @@ from d3_runtime.tokens import Vocabulary
 
 class HybridModel(LocalModel):
     TOKEN_BUDGETS: ClassVar = {"cpu": 2_048, "cuda": 16_384}
+    PARTS: ClassVar = {"text": "language_model.layers", "merger": "visual.merger", "vision": "visual.blocks"}
 
     def __init__(self, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
         self.decision = checkpoint.read_settings("decision_config.json", DecisionConfig)
@@ -51,6 +52,13 @@ class HybridModel(LocalModel):
             for request in requests
         ]
 
+    def training_logits(self, requests: Sequence[Request]) -> list[dict[str, Tensor]]:
+        packed = self.pack([prompt for request in requests for prompt in self.writer.prompts(request)])
+        rows = iter(self._read_out(packed, self._encode_afresh(packed.pictures))[0])
+        return [
+            {name: next(rows)[: len(each.keys)] for name, each in request.questions.items()} for request in requests
+        ]
+
     def pack(self, prompts: Sequence[Prompt]) -> Pack:
         conv_width = self.backbone.text_config.linear_conv_kernel_dim
         return pack(prompts, self.writer.image_id, self.causal, conv_width, self.device)
@@ -59,14 +67,18 @@ class HybridModel(LocalModel):
         """One pass: the logits of all 255 codes for each prompt."""
         packed = self.pack(prompts)
         images = self.images.get(packed.pictures)
-        hidden = self.network.language_model(packed, [image.embedding for image in images], self.dtype).float()
-        values = (self.network.readout(hidden) / self.decision.temperature).cpu().numpy()
+        values, hidden = (each.cpu().numpy() for each in self._read_out(packed, images))
         encoded = dict(zip(packed.pictures, images, strict=True))
         seen = vision_features([[encoded[picture] for picture in prompt.opening.pictures] for prompt in prompts])
         return [
             Logits(row, len(prompt), features | {"hidden": state})
-            for prompt, row, features, state in zip(prompts, values, seen, hidden.cpu().numpy(), strict=True)
+            for prompt, row, features, state in zip(prompts, values, seen, hidden, strict=True)
         ]
+
+    def _read_out(self, packed: Pack, images: Sequence[EncodedImage]) -> tuple[Tensor, Tensor]:
+        """Each prompt's logits and its last hidden state."""
+        hidden = self.network.language_model(packed, [image.embedding for image in images], self.dtype).float()
+        return self.network.readout(hidden) / self.decision.temperature, hidden
 
     def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[EncodedImage]:
         grids = [self.patcher.token_grid(picture) for picture in pictures]

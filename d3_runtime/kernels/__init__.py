@@ -56,6 +56,7 @@ def select_kernels(placement: Placement, shapes: HeadShapes) -> Kernels:
 def select_linear(placement: Placement) -> Callable[..., Tensor]:
     on_avx512 = placement.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
     suits = on_avx512 and placement.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+    suits = suits and not placement.training  # That product has no gradient.
     return first_sound("linear", [cpu.linear] if suits else [], placement, HeadShapes())
 
 
@@ -79,9 +80,7 @@ def first_sound(
 ) -> Callable[..., Any]:
     """The first candidate that agrees with the plain twin, or the twin itself."""
     for kernel in candidates:
-        with torch.no_grad():
-            reason = disagreement(operation, kernel, placement, shapes)
-        if reason is None:
+        if (reason := disagreement(operation, kernel, placement, shapes)) is None:
             return kernel
         log.warning("Not using the fast %s kernel (%s). A slower one gives the answers.", kernel.__name__, reason)
     return getattr(plain, operation)

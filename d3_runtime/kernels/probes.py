@@ -28,9 +28,9 @@ def disagreement(operation: str, kernel: Callable[..., Any], placement: Placemen
     """Why `kernel` cannot stand in for the plain `operation`, or None if it can."""
     tolerance = FLOAT_TOLERANCE if placement.dtype == torch.float32 else HALF_TOLERANCE
     for arguments in probe_inputs(operation, placement, shapes):
-        expected = _tensors(getattr(plain, operation)(*arguments))
+        expected = _results(getattr(plain, operation), arguments, placement.training)
         try:
-            pairs = zip(_tensors(kernel(*arguments)), expected, strict=True)
+            pairs = zip(_results(kernel, arguments, placement.training), expected, strict=True)
             errors = [float((got.float() - want.float()).norm() / want.float().norm()) for got, want in pairs]
         except Exception as error:  # A missing package, an old GPU, a compiler fault: the twin answers them all.
             return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
@@ -81,5 +81,18 @@ def probe_inputs(operation: str, placement: Placement, shapes: HeadShapes) -> li
     ]
 
 
-def _tensors(output: Any) -> list[torch.Tensor]:
-    return [part for part in (output if isinstance(output, tuple) else (output,)) if part is not None]
+def _results(kernel: Callable[..., Any], arguments: tuple[Any, ...], with_gradients: bool) -> list[torch.Tensor]:
+    """The outputs and, for training, the gradients of the inputs that carry tokens or states."""
+    # On copies: a kernel's backward pass may write into what it saved.
+    copies = [
+        each.clone().requires_grad_(with_gradients and each.ndim > 1) if torch.is_tensor(each) else each
+        for each in arguments
+    ]
+    with torch.set_grad_enabled(with_gradients):
+        output = kernel(*copies)
+        outputs = [part for part in (output if isinstance(output, tuple) else (output,)) if part is not None]
+        results = [part.detach().clone() for part in outputs]
+        if with_gradients:
+            inputs = [each for each in copies if torch.is_tensor(each) and each.requires_grad]
+            results += torch.autograd.grad(outputs, inputs, [part.flip(0) for part in results])
+    return results

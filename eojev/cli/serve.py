@@ -23,4 +23,5 @@ def serve(
     from eojev.serving import serve_model
 
     load_model = loader_of(options.model_name(model, policy), **placement)
-    serve_model(load_model, host, port, os.environ.get("EOJEV_API_KEY") or None, no_key, queue, policy)
+    api_key = os.environ.get("EOJEV_API_KEY", "").strip() or None
+    serve_model(load_model, policy, host=host, port=port, api_key=api_key, open_to_anyone=no_key, queue_size=queue)

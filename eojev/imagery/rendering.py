@@ -9,6 +9,7 @@ from d3_runtime import unknown_name
 from eojev.imagery.sensors import ANY_RADAR, sensor_named
 
 Range = tuple[float, float]
+EIGHT_BIT = "8-bit colours"
 
 
 class RenderOptions(BaseModel):
@@ -91,7 +92,7 @@ class Rendering(BaseModel):
     def appearance(self) -> str:
         """What the model gets to see, whatever the storage. Heads and policies are bound to this."""
         if self.curve in ("display", "palette") and not self.false_colour:
-            return "8-bit colours"
+            return EIGHT_BIT
         bands = ", ".join(self.bands) if self.false_colour or self.is_radar or len(self.bands) == 1 else "true colour"
         spans = " / ".join(f"{low:.4g} to {high:.4g}" for low, high in dict.fromkeys(self.ranges))
         return f"{self.sensor + ' ' if self.sensor else ''}{bands} from {spans}"

@@ -74,6 +74,9 @@ class FileRaster(Raster):
         self._handles = threading.local()  # A GDAL handle serves one thread.
         self.memory: Any = None  # Keeps an in-memory file alive.
         with self._dataset() as dataset:
+            # GDAL would open the file that this names, with any driver, as soon as overviews are asked for.
+            if drivers is DRIVERS and dataset.tags(ns="OVERVIEWS"):
+                raise ImageError(f"{name} refers to another file for its overviews, which only a local file may")
             super().__init__(name, _header(dataset, name))
             self._driver = dataset.driver
 

@@ -1,18 +1,17 @@
 """A run's folder. Finished parts are only ever added; everything else can be built from them again."""
 
-import contextlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eojev.errors import RunError
-from eojev.files import replacing, write_text
+from eojev.files import locked, replacing, write_text
 from eojev.jobs.manifest import Manifest
 from eojev.sources import Source
 from eojev.table import SCHEMA, distinct_names
@@ -35,22 +34,11 @@ class RunFolder:
         """Where the run keeps its own copy of a head, a policy or labels."""
         return self.parts / {"head": "head.safetensors", "policy": "policy.json", "labels": "labels.parquet"}[name]
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """The operating system drops the lock when its process dies, so a killed run leaves none behind."""
+    def locked(self) -> AbstractContextManager[None]:
         in_use = self.path.is_file() or any(self.path.glob("[!.]*"))
         if in_use and not (self.path / "manifest.json").exists():
             raise RunError(f"{self.path} exists and is not a run; name a new or empty folder")
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            raise RunError(f"another process is writing {self.path}") from None
-        try:
-            yield
-        finally:
-            lock.release()
+        return locked(self.path)
 
     def refuse_changes(self, manifest: Manifest) -> None:
         if (self.path / "manifest.json").exists() and (found := list(Manifest.read(self.path).differences(manifest))):

@@ -1,4 +1,4 @@
-"""Labels from spreadsheets, the review page, JSON Lines, vector files and reference rasters, matched to a run's chips."""
+"""Labels from spreadsheets, JSON Lines, vector files and reference rasters, matched to a run's chips."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -21,7 +21,7 @@ def charts_of(answers: Answers) -> list[tuple[str, Any]]:
         return [("Answers against labels", _scatter(answers))]
     sureness, right = answers.column("probability"), answers.is_right()
     charts = [("Reliability diagram", _reliability(sureness, right)), ("Risk against coverage", _risk(sureness, right))]
-    return charts + [("Confusion matrix", _confusion(answers))] if answers.shares_options else charts
+    return [*charts, ("Confusion matrix", _confusion(answers))] if answers.shares_options else charts
 
 
 def _shares_panel(title: str, x: str, y: str) -> tuple[Any, Any]:

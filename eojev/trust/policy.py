@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +16,7 @@ from eojev.binding import Binding, refuse
 from eojev.errors import InputError
 from eojev.files import write_text
 from eojev.heads.head import Head
+from eojev.imagery.rendering import EIGHT_BIT
 from eojev.jobs.manifest import Manifest, ModelIdentity, model_changes
 from eojev.quantity import CONFORMAL, UNCALIBRATED
 from eojev.sources.base import PLACEHOLDER
@@ -91,12 +92,20 @@ class Policy(BaseModel):
         """Raise unless the policy is for this model's own answers."""
         refuse("policy", [*model_changes(self.binding.model, ModelIdentity.of(model)), *self.misfits(None)])
 
-    def rule_for(self, state: str, question: Question, images: int) -> str | None:
-        """The id of the policy's question, if a request asks it just as the calibrated run did."""
+    def rule_for(self, state: str, question: Question, appearances: Sequence[str]) -> str | None:
+        """The id of the policy's question, if a request asks it just as the calibrated run did.
+
+        A picture that arrives in 8 bits does not say how it was rendered, so that is taken on trust.
+        """
+        known = self.binding.appearance.values()
+        if len(appearances) != len(known) or any(
+            a not in (EIGHT_BIT, *k) for a, k in zip(appearances, known, strict=True)
+        ):
+            return None
         views = [f"Image {number} is {name}" for number, name in enumerate(self.binding.appearance, 1) if name]
-        template = "[^\n]*".join(map(re.escape, PLACEHOLDER.split(self.binding.state)[::2]))
+        template = "[^\n]{1,60}".join(map(re.escape, PLACEHOLDER.split(self.binding.state)[::2]))
         lines = [template] * bool(template) + [rf"{re.escape(view)}( \([\d-]+\))?\." for view in views]
-        if images != len(self.binding.appearance) or len(state) > 10_000 or not re.fullmatch("\n".join(lines), state):
+        if not re.fullmatch("\n".join(lines), state):
             return None
         own = {name: self.binding.questions[name] for name in self.rules}
         alike = (

@@ -56,6 +56,21 @@ def test_one_vision_pass_an_image_and_one_prefix_a_request(smolvlm):
     assert tokens[0] < response["usage"]["input_tokens"] - 2 * 64
 
 
+def test_a_later_question_starts_from_the_images_tokens_with_the_same_answer(smolvlm):
+    seen, new = picture(64, 64, 11), picture(64, 64, 10)
+    cases = [request(images=images, questions={"q": QUESTION}) for images in ([new], [seen], [])]
+    smolvlm.forget()
+    smolvlm.system_one(**request(images=[seen], questions={"q": QUESTIONS["car"]}))
+    tokens = []
+    with smolvlm.network.model.text_model.norm.register_forward_pre_hook(lambda _, xs: tokens.append(xs[0].shape[1])):
+        cached = smolvlm.decide(cases)
+        with torch.no_grad():
+            plain = smolvlm.training_logits([parse_request(case) for case in cases])
+    assert tokens[1] - tokens[0] > 2 * 64  # that image's tokens, and the grey one's
+    for response, logits in zip(cached, plain, strict=True):
+        assert np.allclose(flatten(response["answers"]), logits["q"].softmax(-1), atol=1e-4)
+
+
 def test_a_request_past_the_budget_is_split_with_the_same_answers(smolvlm, monkeypatch):
     whole = smolvlm.system_one(**request())
     monkeypatch.setattr(smolvlm.budget, "tokens", 30)

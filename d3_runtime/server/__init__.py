@@ -1,0 +1,1 @@
+"""The System One HTTP API. It needs FastAPI, so only `d3_runtime.serve` imports it."""

@@ -1,0 +1,1 @@
+"""LoRA fine-tuning, as EO-Jev was trained."""

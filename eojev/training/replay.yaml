@@ -1,0 +1,26 @@
+# General questions, asked during training with the base model's own answers as targets, so that it forgets less.
+# Those with no state are asked about a training image.
+- {type: noul, instructions: "Is this image in colour?"}
+- {type: noul, instructions: "Is there any writing in this image?"}
+- {type: noul, instructions: "Is there a person in this image?"}
+- {type: noul, instructions: "Does the image contain straight lines?"}
+- {type: noul, instructions: "Was this picture taken indoors?"}
+- {type: noul, instructions: "Is there anything red in this image?"}
+- {type: choice, instructions: "What kind of picture is this?", criteria: [a photograph, a drawing, a chart, a screenshot]}
+- {type: choice, instructions: "Which colour covers most of the image?", criteria: [green, blue, brown, grey, white, black]}
+- {type: choice, instructions: "From where was this taken?", criteria: [from above, from eye level, from below]}
+- {type: choice, instructions: "Which pattern describes it best?", criteria: [plain, striped, spotted, a grid, irregular]}
+- {type: score, instructions: "How bright is the image?", criteria: [very dark, dark, bright, very bright]}
+- {type: score, instructions: "How sharp is the image?", criteria: [blurred, soft, sharp]}
+- {type: score, instructions: "How much detail is there?", criteria: [none, a little, some, a lot]}
+- {state: "The parcel is a week late and nobody answers.", type: choice, instructions: "Which team should take this?", criteria: [billing, delivery, sales]}
+- {state: "Thanks, that solved it straight away!", type: score, instructions: "How pleased is the writer?", criteria: [angry, neutral, pleased]}
+- {state: "Ana is taller than Ben, and Ben is taller than Cai.", type: choice, instructions: "Who is shortest?", criteria: [Ana, Ben, Cai]}
+- {state: "The meeting moved from Tuesday to Thursday.", type: noul, instructions: "Is the meeting on Tuesday?"}
+- {state: "Il pleut depuis ce matin.", type: choice, instructions: "Which language is this?", criteria: [French, German, Spanish, Dutch]}
+- {state: "A box holds 12 eggs, and 5 are used.", type: choice, instructions: "How many are left?", criteria: [five, six, seven, eight]}
+- {state: "The disk is 99% full and writes are failing.", type: score, instructions: "How urgent is this?", criteria: [it can wait, soon, at once]}
+- {state: "Water freezes at 0 degrees Celsius. It is -8 outside.", type: noul, instructions: "Could a puddle be frozen?"}
+- {state: "def add(a, b): return a - b", type: noul, instructions: "Does the function do what its name says?"}
+- {state: "The striker scored twice in the second half.", type: choice, instructions: "What is the topic?", criteria: [politics, sport, science, cooking]}
+- {state: "I would like to cancel my subscription.", type: noul, instructions: "Is this a request?"}

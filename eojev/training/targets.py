@@ -1,0 +1,56 @@
+"""What a model should answer for a label, and what it costs not to."""
+
+import math
+import re
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eojev.questions import TaskQuestion
+from eojev.training.recipe import RANKED_WEIGHT
+
+
+def count_ranges(question: TaskQuestion) -> np.ndarray | None:
+    """[options, 2], if the options are rising counts such as `7`, `3 to 5`, `more than 5` and `21 or more`."""
+    ranges = []
+    for text in question.keys if question.type == "choice" else ():
+        match = re.fullmatch(r"(more than )?(\d+)(?:(?: to | ?- ?)(\d+)|( or more|\+))?", text.strip().lower())
+        if not match:
+            return None
+        low = int(match[2]) + bool(match[1])
+        ranges.append((low, math.inf if match[1] or match[4] else int(match[3] or low)))
+    # Counts leave no gaps. Options such as 10, 40 and 50 are codes.
+    adjoin = all(after[0] == before[1] + 1 for before, after in pairwise(ranges))
+    return np.array(ranges, float) if len(ranges) > 2 and adjoin else None
+
+
+def is_ordered(question: TaskQuestion) -> bool:
+    return question.type == "score" or question.number is not None or count_ranges(question) is not None
+
+
+def target_for(question: TaskQuestion, label: str) -> np.ndarray:
+    """A distribution over the options. Where they are ordered, a near miss gets some of it."""
+    number, places = question.number, np.arange(len(question.keys))
+    true = int(number.option_of(np.array(float(label)))) if number else question.keys.index(label)
+    ranges = count_ranges(question) if not number or number.is_count else None
+    if ranges is not None:
+        low, high = ranges[true]
+        count = float(label) if number else (low + high) / 2 if high < math.inf else low
+        exponents = -10 * (np.clip(count, *ranges.T) - count) ** 2 / (count + 1)
+    elif is_ordered(question):
+        exponents = -2.0 * (places - true) ** 2
+    else:
+        return (places == true).astype(float)
+    weights = np.exp(exponents - exponents.max())
+    return weights / weights.sum()
+
+
+def loss_of(logits: Tensor, target: Tensor, ordered: bool) -> Tensor:
+    """KL divergence from the target and, for ordered options, a share of the ranked probability score."""
+    log_probabilities = logits.float().log_softmax(-1)
+    loss = torch.nn.functional.kl_div(log_probabilities, target, reduction="sum")
+    if ordered:
+        loss = loss + RANKED_WEIGHT * (log_probabilities.exp() - target).cumsum(-1)[:-1].square().mean()
+    return loss
