@@ -32,6 +32,9 @@ class StockReader:
 
     @torch.inference_mode()
     def probabilities(self, request: dict[str, Any], batch_size: int = 1) -> list[list[float]]:
+        return [logits.softmax(-1).tolist() for logits in self.logits(request, batch_size)]
+
+    def logits(self, request: dict[str, Any], batch_size: int = 1) -> list[torch.Tensor]:
         """For each question, in left-padded batches that repeat the images for every question."""
         questions = list(request["questions"].values())
         results = []
@@ -42,7 +45,7 @@ class StockReader:
             inputs = self.processor(text=texts, images=images, padding=True, return_tensors="pt").to(self.model.device)
             hidden = self.model(**inputs, use_cache=False).last_hidden_state[:, -1].float()
             for logits, question in zip(hidden @ self.readout.T / self.decision["temperature"], batch, strict=True):
-                results.append(logits[: len(_options(question))].softmax(-1).tolist())
+                results.append(logits[: len(_options(question))])
         return results
 
     def prompt(self, request: dict[str, Any], question: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Small rasters, and a stand-in model whose answers can be checked by eye."""
 
+import csv
 import subprocess
 import sys
 import time
@@ -76,6 +77,22 @@ def ground(height=100, width=100, seed=0):
     return np.random.default_rng(seed).integers(
         [[[20]], [[90]], [[20]]], [[[60]], [[130]], [[60]]], (3, height, width), np.uint8
     )
+
+
+def patchwork(colours, tile=8, stripes=None, seed=0):
+    """A scene with one tile for each of [rows, columns, 3] colours. `stripes` says which way each is striped."""
+    pixels = np.kron(np.moveaxis(colours, 2, 0), np.ones((tile, tile)))
+    pixels -= np.random.default_rng(seed).integers(0, 4, pixels.shape)
+    if stripes is not None:
+        lines = np.indices((tile, tile)) % 2 * 30
+        pixels -= np.kron(stripes == 0, lines[0]) + np.kron(stripes == 1, lines[1])
+    return pixels.clip(1, 255).astype(np.uint8)
+
+
+def write_labels(path, rows, header=("id", "colour", "draw")):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
 
 
 def chips_of(source, task=TASK, **options):

@@ -58,8 +58,7 @@ def kind_of(product: Product) -> Hashable:
 def report(named: Sequence[tuple[str, Rendering]]) -> None:
     """Tell the user what the model will see."""
     for name, rendering in named:
-        untouched = rendering.curve in ("display", "palette") and not rendering.false_colour
-        log.log(logging.INFO if untouched else logging.WARNING, "%s: %s", name, rendering.describe())
+        log.log(logging.INFO if rendering.is_untouched else logging.WARNING, "%s: %s", name, rendering.describe())
     if any(rendering.is_radar or rendering.false_colour for _, rendering in named):
         log.warning("EO-Jev was trained on true-colour images only. Check its answers on radar and false colour.")
 

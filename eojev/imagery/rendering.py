@@ -77,6 +77,16 @@ class Rendering(BaseModel):
     def is_radar(self) -> bool:
         return self.curve in ("decibels", "power", "amplitude")
 
+    @property
+    def is_untouched(self) -> bool:
+        """The file's own colours."""
+        return (
+            self.curve in ("display", "palette")
+            and self.ranges == ((0, 255),)
+            and not self.false_colour
+            and (self.scale, self.offset) == (1, 0)
+        )
+
     def describe(self) -> str:
         shown = [*self.bands, " - ".join(self.bands)] if self.is_radar and len(self.bands) == 2 else self.bands
         parts = [f"{self.sensor + ': ' if self.sensor else ''}{', '.join(shown)}"]
@@ -91,7 +101,7 @@ class Rendering(BaseModel):
 
     def appearance(self) -> str:
         """What the model gets to see, whatever the storage. Heads and policies are bound to this."""
-        if self.curve in ("display", "palette") and not self.false_colour:
+        if self.is_untouched:
             return EIGHT_BIT
         bands = ", ".join(self.bands) if self.false_colour or self.is_radar or len(self.bands) == 1 else "true colour"
         spans = " / ".join(f"{low:.4g} to {high:.4g}" for low, high in dict.fromkeys(self.ranges))

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from d3_runtime import DecisionModel
 from eojev.errors import InputError, RunError
 from eojev.export.backdrop import save_backdrops
 from eojev.heads.head import Head, HeadLike
@@ -60,6 +61,8 @@ def run(
         raise InputError("--escalate needs --head and --policy: the policy says which of the head's answers stand")
     if workers is not None and (scheduler or workers < 1):
         raise InputError("give either --workers, from 1 up, or --scheduler")
+    if (workers or scheduler) and (isinstance(model, DecisionModel) or isinstance(escalate, DecisionModel)):
+        raise InputError("each worker loads the model itself, so give its name or folder, not a loaded model")
     chips = open_source(SourceSpec.parse(source, **options), Task() if task is None else Task.load(task))
     if not chips.questions:
         raise InputError("a run needs a task (-t), unless its source is rows with their own questions")

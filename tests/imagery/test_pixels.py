@@ -193,8 +193,13 @@ def test_a_request_takes_rasters_and_pictures_in_every_form(tmp_path, serve):
 
 
 def test_uploaded_bytes_cannot_refer_to_other_files(tmp_path):
+    secret = write_raster(tmp_path / "secret.tif", RGB)
+    with rasterio.open(pointing := write_raster(tmp_path / "pointing.tif", RGB), "r+") as dataset:
+        dataset.update_tags(ns="OVERVIEWS", OVERVIEW_FILE=secret)
+    with pytest.raises(ImageError, match="refers to another file"):
+        eojev.read(pointing.read_bytes())
     vrt = f"""<VRTDataset rasterXSize="60" rasterYSize="40"><VRTRasterBand dataType="Byte" band="1"><SimpleSource>
-        <SourceFilename>{write_raster(tmp_path / "secret.tif", RGB)}</SourceFilename></SimpleSource></VRTRasterBand></VRTDataset>"""
+        <SourceFilename>{secret}</SourceFilename></SimpleSource></VRTRasterBand></VRTDataset>"""
     with pytest.raises(ImageError, match="not a GeoTIFF"):
         read_request_images([vrt.encode()])
     (tmp_path / "own.vrt").write_text(vrt)

@@ -1,4 +1,4 @@
-"""A run that is slow enough to kill: slow_run.py SCENE FOLDER"""
+"""A run that is slow enough to kill: slow_run.py SCENE FOLDER [SCHEDULER]"""
 
 import sys
 
@@ -14,4 +14,4 @@ def load():
 
 if __name__ == "__main__":
     runner.SECONDS_PER_PART = 0.03
-    eojev.run(sys.argv[1], TASK, model=load, out=sys.argv[2], tile=8)
+    eojev.run(sys.argv[1], TASK, model=load, out=sys.argv[2], tile=8, scheduler=next(iter(sys.argv[3:]), None))
