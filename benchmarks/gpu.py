@@ -40,6 +40,7 @@ def build_rivals(folder: Path, shape: str, placement: Placement) -> tuple[Hybrid
         def _load_weights(self, placement: Placement) -> None:
             self.network = Network(select_kernels(placement, self.backbone.head_shapes()), self.backbone, self.causal)
             assign_weights(self.network, weights | {"readout.weight": stock.readout}, shape)
+            self.network.fuse()
 
     return InMemoryModel(Checkpoint.find(folder), placement, read_images), stock
 

@@ -25,6 +25,9 @@ class EncodedImage:
     early: Tensor
     last: Tensor
 
+    def without_embedding(self) -> "EncodedImage":
+        return EncodedImage(torch.empty(0), self.early, self.last)
+
 
 def mean_and_deviation(patches: Tensor) -> Tensor:
     """Over the second to last axis."""

@@ -107,6 +107,7 @@ class LocalModel(DecisionModel):
     def for_training(self) -> Self:
         """Reload with kernels whose gradients prove right too."""
         with self._lock:
+            self.network = None  # A GPU may not hold two.
             self._move_to(replace(self.placement, training=True))
         return self
 

@@ -40,6 +40,11 @@ class Placement:
         return weight.to(self.device, self.dtype)
 
 
+def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """From pinned memory, so that the host goes on to its next work and does not wait for the GPU's."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
 def _device(name: Any) -> torch.device:
     if name in (None, "auto"):
         name = "cuda" if torch.cuda.is_available() else "cpu"

@@ -1,6 +1,8 @@
 """One Qwen3.5 decoder layer, on [tokens, hidden]. Attribute names are those of the published weights."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -33,7 +35,29 @@ class GatedRMSNorm(RMSNorm):
         return self.kernels.gated_rms_norm(x, gate, self.weight, self.eps)
 
 
-class MLP(nn.Module):
+class Paired(nn.Module):
+    """A module with two projections of one input that have the same shape, and so can be one batched product."""
+
+    PAIR: ClassVar[tuple[str, str]]
+    stacked: Tensor | None = None
+
+    def fuse(self) -> None:
+        """Saves a launch. One wide product would too, but its halves would have to be copied apart for FLA."""
+        pair = [getattr(self, name) for name in self.PAIR]
+        if all(each.bias is None for each in pair):
+            self.stacked = torch.stack([each.weight for each in pair])
+            for each, view in zip(pair, self.stacked, strict=True):
+                each.weight = nn.Parameter(view, requires_grad=False)
+
+    def both(self, x: Tensor) -> Sequence[Tensor]:
+        if self.stacked is None:
+            return [getattr(self, name)(x) for name in self.PAIR]
+        return torch.bmm(x.expand(2, -1, -1), self.stacked.mT).unbind()
+
+
+class MLP(Paired):
+    PAIR = ("gate_proj", "up_proj")
+
     def __init__(self, kernels: Kernels, config: TextConfig) -> None:
         super().__init__()
         self.kernels = kernels
@@ -42,10 +66,12 @@ class MLP(nn.Module):
         self.down_proj = Linear(kernels.linear, config.intermediate_size, config.hidden_size)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.down_proj(self.kernels.swiglu(self.gate_proj(x), self.up_proj(x)))
+        return self.down_proj(self.kernels.swiglu(*self.both(x)))
 
 
-class DeltaNet(nn.Module):
+class DeltaNet(Paired):
+    PAIR = ("in_proj_a", "in_proj_b")
+
     def __init__(self, kernels: Kernels, config: TextConfig) -> None:
         super().__init__()
         self.kernels = kernels
@@ -65,11 +91,13 @@ class DeltaNet(nn.Module):
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         q, k, v = layout.convolve(self.kernels, self.in_proj_qkv(x), self.conv1d.weight[:, 0]).split(self.widths, -1)
         q, k, v = _heads(q, self.key_size), _heads(k, self.key_size), _heads(v, self.value_size)
-        out = layout.recur(self.kernels, (q, k, v, self.in_proj_a(x), self.in_proj_b(x)), (self.A_log, self.dt_bias))
+        out = layout.recur(self.kernels, (q, k, v, *self.both(x)), (self.A_log, self.dt_bias))
         return self.out_proj(self.norm(out, _heads(self.in_proj_z(x), self.value_size)).flatten(1))
 
 
-class Attention(nn.Module):
+class Attention(Paired):
+    PAIR = ("k_proj", "v_proj")
+
     def __init__(self, kernels: Kernels, config: TextConfig) -> None:
         super().__init__()
         self.kernels, self.size = kernels, config.head_dim
@@ -96,7 +124,8 @@ class Attention(nn.Module):
         return rotation.apply(self.q_norm(q)), gate
 
     def _keys_and_values(self, x: Tensor, rotation: Rotation) -> tuple[Tensor, Tensor]:
-        return rotation.apply(self.k_norm(_heads(self.k_proj(x), self.size))), _heads(self.v_proj(x), self.size)
+        k, v = (_heads(each, self.size) for each in self.both(x))
+        return rotation.apply(self.k_norm(k)), v
 
     def _output(self, attended: Tensor, gate: Tensor) -> Tensor:
         return self.o_proj((attended * gate.sigmoid()).flatten(1))

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from d3_runtime.kernels import Kernels, Segments
+from d3_runtime.placement import upload
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Forked:
         return cls(
             trunks=Segments.of(trunks, device),
             branches=Segments.of(branches, device),
-            parents=torch.tensor(parents).to(device),
+            parents=upload(torch.tensor(parents), device),
             segments=Segments.of(lengths, device),
             prompt_rows=_index(prompt_rows, device),
             history=Context.of(pasts, rows, device),
@@ -115,4 +116,4 @@ Layout = Flat | Forked
 
 
 def _index(parts: Sequence[np.ndarray], device: torch.device) -> Tensor:
-    return torch.from_numpy(np.concatenate(parts)).to(device)
+    return upload(torch.from_numpy(np.concatenate(parts)), device)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from d3_runtime.checkpoint import Checkpoint
@@ -43,7 +44,16 @@ class HybridModel(LocalModel):
     def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
         prompts = [prompt for request in requests for prompt in self.writer.prompts(request)]
         with self._running():
-            results = iter(self.budget.run(prompts, list(map(len, prompts)), self._forward))
+            if not (on_device := self.budget.run(prompts, list(map(len, prompts)), self._forward)):
+                return []
+            # Only now does the host wait for the device, so it prepares each pass while the one before runs.
+            rows, states, images = zip(*on_device, strict=True)
+            values, hidden = (torch.stack(each).cpu().numpy() for each in (rows, states))
+            seen = vision_features(images)
+        results = (
+            Logits(row, len(prompt), features | {"hidden": state})
+            for prompt, row, features, state in zip(prompts, values, seen, hidden, strict=True)
+        )
         return [
             {
                 name: replace(logits, values=logits.values[: len(question.keys)])
@@ -63,17 +73,13 @@ class HybridModel(LocalModel):
         conv_width = self.backbone.text_config.linear_conv_kernel_dim
         return pack(prompts, self.writer.image_id, self.causal, conv_width, self.device)
 
-    def _forward(self, prompts: Sequence[Prompt]) -> list[Logits]:
-        """One pass: the logits of all 255 codes for each prompt."""
+    def _forward(self, prompts: Sequence[Prompt]) -> list[tuple[Tensor, Tensor, list[EncodedImage]]]:
+        """One pass. For each prompt: the logits of all 255 codes, the last hidden state and its images' features."""
         packed = self.pack(prompts)
         images = self.images.get(packed.pictures)
-        values, hidden = (each.cpu().numpy() for each in self._read_out(packed, images))
-        encoded = dict(zip(packed.pictures, images, strict=True))
-        seen = vision_features([[encoded[picture] for picture in prompt.opening.pictures] for prompt in prompts])
-        return [
-            Logits(row, len(prompt), features | {"hidden": state})
-            for prompt, row, features, state in zip(prompts, values, seen, hidden, strict=True)
-        ]
+        pooled = {picture: image.without_embedding() for picture, image in zip(packed.pictures, images, strict=True)}
+        seen = [[pooled[picture] for picture in prompt.opening.pictures] for prompt in prompts]
+        return list(zip(*self._read_out(packed, images), seen, strict=True))
 
     def _read_out(self, packed: Pack, images: Sequence[EncodedImage]) -> tuple[Tensor, Tensor]:
         """Each prompt's logits and its last hidden state."""

@@ -7,6 +7,7 @@ from torch import nn
 from d3_runtime.checkpoint import Checkpoint
 from d3_runtime.hybrid.config import BackboneConfig
 from d3_runtime.hybrid.decoder import Decoder
+from d3_runtime.hybrid.layers import Paired
 from d3_runtime.hybrid.vision import VisionTower
 from d3_runtime.kernels import Kernels
 from d3_runtime.placement import Placement
@@ -28,4 +29,12 @@ class Network(nn.Module):
         for name, tensor in load_file(checkpoint.path("readout.safetensors")).items():
             weights[f"readout.{name}"] = tensor.to(placement.device, torch.float32)
         assign_weights(self, weights, checkpoint.name)
+        del weights  # or fusing would hold each pair twice
+        if placement.device.type == "cuda" and not placement.training:
+            self.fuse()
         return self
+
+    def fuse(self) -> None:
+        for module in self.modules():
+            if isinstance(module, Paired):
+                module.fuse()

@@ -12,6 +12,7 @@ from d3_runtime.hybrid.layout import Flat, Forked, Layout
 from d3_runtime.hybrid.prompt import Prompt
 from d3_runtime.images import Picture
 from d3_runtime.kernels import Segments
+from d3_runtime.placement import upload
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,10 @@ def pack(prompts: Sequence[Prompt], image_id: int, causal: bool, conv_width: int
         for (_, shared), family in zip(trunks, branches, strict=True)
     ]
     return Pack(
-        ids=torch.from_numpy(ids).to(device),
-        positions=torch.from_numpy(positions).to(device),
+        ids=upload(torch.from_numpy(ids), device),
+        positions=upload(torch.from_numpy(positions), device),
         pictures=[picture for family in families for picture in family[0].opening.pictures],
-        image_rows=torch.from_numpy(np.flatnonzero(ids == image_id)).to(device),
+        image_rows=upload(torch.from_numpy(np.flatnonzero(ids == image_id)), device),
         layout=Forked.of(lengths, conv_width - 1, device) if any(branches) else flat,
         flat=flat,
         last_tokens=Segments.of([1] * len(prompts), device),

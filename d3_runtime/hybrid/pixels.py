@@ -12,7 +12,7 @@ from d3_runtime.checkpoint import Checkpoint
 from d3_runtime.errors import ImageError
 from d3_runtime.hybrid.config import VisionConfig
 from d3_runtime.images import Picture
-from d3_runtime.placement import Placement
+from d3_runtime.placement import Placement, upload
 
 # Fixed by the format. They override the processor's own config.
 MIN_PIXELS = 65_536
@@ -56,8 +56,8 @@ class Patcher:
     ) -> Tensor:
         """[patches, 3 x frames x patch x patch]. A still image fills every frame of the temporal kernel."""
         # Resized and uploaded as uint8: the model was trained on rounded pixels, and they are a quarter of the bytes.
-        pixels = torch.cat(list(map(self._cut, pictures, token_grids))).to(placement.device)
-        mean, deviation = (255 * torch.tensor([self.mean, self.deviation]).to(placement.device))[..., None]
+        pixels = upload(torch.cat(list(map(self._cut, pictures, token_grids))), placement.device)
+        mean, deviation = upload(255 * torch.tensor([self.mean, self.deviation]), placement.device)[..., None]
         scaled = ((pixels - mean) / deviation).to(placement.dtype)
         return scaled[:, :, None].expand(-1, -1, self.config.temporal_patch_size, -1).flatten(1)
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from d3_runtime.hybrid.config import TextConfig
+from d3_runtime.placement import upload
 
 
 class Rotation(NamedTuple):
@@ -36,4 +37,5 @@ def text_rotation(positions: Tensor, config: TextConfig) -> Rotation:
     rope = config.rope_parameters
     pairs = int(config.head_dim * rope.partial_rotary_factor) // 2
     axes = [pair % 3 if pair < 3 * rope.mrope_section[pair % 3] else 0 for pair in range(pairs)]
-    return Rotation.by(positions[axes].T * frequencies(pairs, rope.rope_theta, positions.device))
+    followed = positions[upload(torch.tensor(axes), positions.device)]
+    return Rotation.by(followed.T * frequencies(pairs, rope.rope_theta, positions.device))

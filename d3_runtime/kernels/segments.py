@@ -8,6 +8,8 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from d3_runtime.placement import upload
+
 
 @dataclass(frozen=True)
 class Segments:
@@ -21,7 +23,7 @@ class Segments:
     def of(cls, lengths: Iterable[int], device: torch.device) -> "Segments":
         lengths = tuple(lengths)
         offsets = torch.tensor([0, *accumulate(lengths)], dtype=torch.int32)
-        return cls(lengths, offsets, offsets.to(device))
+        return cls(lengths, offsets, upload(offsets, device))
 
     @cached_property
     def total(self) -> int:

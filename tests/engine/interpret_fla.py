@@ -19,8 +19,8 @@ from tests.engine.cases import QUESTIONS, largest_difference, request
 FLA_KERNELS = (cuda.rms_norm, cuda.gated_rms_norm, cuda.swiglu, cuda.causal_conv, cuda.delta_rule)
 
 
-def adapt_to_the_interpreter():
-    # Autotuning needs a device to time on.
+def use_one_config():
+    """Autotuning needs a device to time on."""
     set_up = autotuner.Autotuner.__init__
 
     def with_one_config(self, *arguments, **options):
@@ -29,6 +29,9 @@ def adapt_to_the_interpreter():
 
     autotuner.Autotuner.__init__ = with_one_config
 
+
+def adapt_to_the_interpreter():
+    use_one_config()
     # Compiled, a loop counter is a tensor, and this kernel calls tensor methods on it.
     from fla.ops.common import chunk_delta_h
 

@@ -1,5 +1,6 @@
 import logging
 import os
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -8,9 +9,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from d3_runtime import kernels
-from d3_runtime.kernels import HeadShapes, Segments, cpu, cuda, plain
+import eojev
+from d3_runtime import kernels, parse_request
+from d3_runtime.hybrid.network import Network
+from d3_runtime.hybrid.packing import pack
+from d3_runtime.kernels import HeadShapes, Kernels, Segments, cpu, cuda, plain
 from d3_runtime.placement import Placement
+from tests.engine.cases import largest_difference, request
 
 CPU = Placement(torch.device("cpu"), torch.float32)
 LENGTHS = (1, 63, 64, 65, 2, 130)
@@ -107,3 +112,26 @@ def test_our_fla_calls_under_the_triton_interpreter(checkpoint):
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr[-3000:]
     assert result.stdout.count("agrees") == 6
+
+
+def test_fla_kernels_compile_for_ampere_and_hopper():
+    pytest.importorskip("fla")
+    result = subprocess.run([sys.executable, "-m", "tests.engine.compile_fla"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]
+    assert [int(count) >= 8 for count in re.findall(r"sm_[89]0: (\d+)", result.stdout)] == [True, True]
+
+
+def test_fused_projections_give_the_same_answers_from_the_same_memory(checkpoint, model):
+    fused = eojev.load(checkpoint, device="cpu")
+    fused.network.float().fuse()
+    assert largest_difference(*(each.system_one(**request())["answers"] for each in (fused, model))) < 1e-5
+    mlp = fused.network.language_model.layers[0].mlp
+    assert mlp.gate_proj.weight.data_ptr() == mlp.stacked.data_ptr()
+
+
+def test_the_decoder_never_reads_a_value_back_from_the_device(model):
+    """A meta tensor has no values, so anything that would make a GPU and its host wait for each other fails."""
+    prompts, meta = model.writer.prompts(parse_request(request(images=[]))), torch.device("meta")
+    decoder = Network(Kernels(), model.backbone, model.causal).language_model
+    hidden = decoder(pack(prompts, model.writer.image_id, model.causal, 4, meta), [], torch.float32)
+    assert (hidden.device, len(hidden)) == (meta, len(prompts))

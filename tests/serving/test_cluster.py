@@ -65,7 +65,7 @@ def test_a_killed_driver_resumes_between_local_and_cluster_runs(local, tmp_path)
             with subprocess.Popen(
                 [sys.executable, "-m", "tests.runs.slow_run", scene, folder.path, *scheduler]
             ) as driver:
-                wait_until(lambda: len(folder.unfinished(625)) < left)
+                wait_until(lambda left=left: len(folder.unfinished(625)) < left)
                 driver.kill()
             left = len(folder.unfinished(625))
             assert left > 0

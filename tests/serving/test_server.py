@@ -131,7 +131,7 @@ def test_bad_requests_get_a_4xx_and_the_server_goes_on(start, serve, tmp_path):
         (422, {"content": json.dumps(TASK | {"images": [f"{serve(tmp_path)}/a.tif"]})}),
         (422, {"content": json.dumps(body(VRT))}),
         (422, {"content": json.dumps(body(png("red", (6000, 6000))))}),
-        (422, {"content": json.dumps(body(png("red")[:60]))}),
+        (422, {"content": json.dumps(body(png("red", (500, 500))[:600]))}),
         (422, {"content": json.dumps(TASK | {"state": "\ud800"})}),
         (422, {"content": json.dumps({"questions": {"\ud800": COLOUR}})}),
         (422, {"content": json.dumps(TASK | {"state": f"<image:{'a' * 32}>"})}),

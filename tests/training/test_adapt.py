@@ -28,7 +28,10 @@ SHORT = ["--steps", 4, "--batch-size", 3, "--learning-rate", 0.003, "--device", 
 def chips(tmp_path_factory):
     """Real chips in class folders: the bundled aerial photo, and the bundled satellite scene."""
     folder = tmp_path_factory.mktemp("chips")
-    for kind, file, side, corner in (("photo", "yellowstone_road.jpg", 120, 0), ("satellite", "bahamas.tif", 60, 170)):
+    for kind, file, side, corner in (
+        ("photo", "yellowstone_road.jpg", 120, 0),
+        ("satellite", "sentinel2_l2a.tif", 50, 0),
+    ):
         (folder / "all" / kind).mkdir(parents=True)
         image = eojev.read(eojev.sample(file))
         for row, col in np.ndindex(6, 6):
@@ -89,7 +92,7 @@ def test_it_learns_and_the_merged_checkpoint_is_the_adapted_model(chips, checkpo
     )
     if "decision" in transformers.pipelines.get_supported_tasks():
         theirs = transformers.pipeline("decision", model=str(tmp_path / "mine"), dtype=torch.float32, device="cpu")
-        assert np.allclose(answers[0], flatten(theirs(as_pipeline_input(cases[0]))["answers"]), atol=1e-5)
+        assert np.allclose(answers[0], flatten(theirs(as_pipeline_input(cases[0]))), atol=1e-5)
     assert (tmp_path / "mine/readout.safetensors").read_bytes() == (checkpoint / "readout.safetensors").read_bytes()
     assert not list(tmp_path.rglob("*.py"))
     assert str(chips) not in (tmp_path / "mine/training.json").read_text()

@@ -105,10 +105,10 @@ def test_examples_are_shuffled_turned_alike_and_replayed(tmp_path):
     training = labelled({"pre": scene, "post": scene}, task, {"r0_c0": {"colour": "green", "side": True}}, tile=16)
     examples = [
         each
-        for step in range(8)
+        for step in range(20)
         for each in Curriculum(training, Recipe(batch_size=10), None).examples(step, range(10))
     ]
-    assert sum(each.target is None for each in examples) == 16
+    assert sum(each.target is None for each in examples) == 40
     by_type = {
         kind: [
             (each, *each.request.questions.values())

@@ -1,0 +1,88 @@
+"""32 clients against a real server on loopback, beside `decide` in one process.
+
+    python -m benchmarks.load CHECKPOINT [--seconds 60]
+
+Each request has one of 64 images, and its answer is checked against that image's own.
+"""
+
+import argparse
+import base64
+import io
+import itertools
+import re
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import psutil
+
+import eojev
+from benchmarks import measure
+
+CLIENTS, DISTINCT = 32, 64
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint")
+    parser.add_argument("--seconds", type=float, default=60)
+    arguments = parser.parse_args()
+    requests = list(itertools.islice(measure.requests(256, 1), DISTINCT))
+    for number, request in enumerate(requests):
+        request["images"][0].rotate(5 * number).save(file := io.BytesIO(), "jpeg")
+        request["images"] = [f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"]
+    model = eojev.load(arguments.checkpoint)
+    expected = np.array([[*each["answers"]["scene"]["probabilities"].values()] for each in model.decide(requests)])
+
+    def in_process() -> float:
+        start, done = time.perf_counter(), 0
+        while time.perf_counter() - start < arguments.seconds / 4:
+            done += len(model.decide(requests[done % DISTINCT :][:CLIENTS]))
+        return done / (time.perf_counter() - start)
+
+    def client(number: int) -> list[tuple[float, int, bool]]:
+        found = []
+        for turn in itertools.count(number, 7):
+            if (sent := time.perf_counter()) > start + arguments.seconds:
+                return found
+            # One request in a hundred is bad in a way that only the model finds.
+            too_long = {"state": "a " * 40_000} if turn % 100 == 99 else {}
+            reply = http.post("/v1/systemone", json=requests[turn % DISTINCT] | too_long)
+            got = [*reply.json()["answers"]["scene"]["probabilities"].values()] if reply.is_success else None
+            right = (
+                reply.status_code == 422
+                if too_long
+                else bool(got) and np.abs(expected - got).sum(1).argmin() == turn % DISTINCT
+            )
+            found.append((time.perf_counter() - sent, reply.status_code, right))
+
+    command = [sys.executable, "-m", "eojev", "serve", "--port", "0", "--model", arguments.checkpoint]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server, ThreadPoolExecutor(CLIENTS) as pool:
+        try:
+            url = next(match[0] for line in server.stderr if (match := re.search(r"http://127\S+", line)))
+            http = httpx.Client(base_url=url, timeout=600, limits=httpx.Limits(max_keepalive_connections=CLIENTS))
+            before, start, memory = in_process(), time.perf_counter(), []
+            running = pool.map(client, range(CLIENTS))
+            for _ in range(6):
+                time.sleep(arguments.seconds / 6)
+                memory.append(round(psutil.Process(server.pid).memory_info().rss / 2**20))
+            seconds, statuses, right = np.array([each for found in running for each in found]).T
+            served = np.sum(statuses == 200) / (time.perf_counter() - start)
+        finally:
+            server.terminate()
+    direct = (before + in_process()) / 2
+    print(
+        f"{measure.describe_machine()}\n{served:.1f} requests/s served, {direct:.1f} in process: {served / direct:.0%}"
+    )
+    print("p50 {:.2f} s, p99 {:.2f} s".format(*np.percentile(seconds, (50, 99))))
+    print(
+        f"{len(right)} requests, {np.sum(statuses == 422)} bad on purpose, {np.sum(statuses >= 500)} 5xx, {np.sum(right == 0)} wrong"
+    )
+    print(f"the server's MiB: {memory}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,172 @@
+"""Everything around the model, at full size, with the model stubbed out. Each case runs in a process of its own.
+
+python -m benchmarks.scale [granule] [table] [agbd] [cluster] [million]
+"""
+
+import functools
+import logging
+import multiprocessing
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import h5py
+import numpy as np
+import psutil
+import pyarrow as pa
+import rasterio
+import shapely
+from affine import Affine
+
+import eojev
+from benchmarks.agbd_file import write_patches
+from benchmarks.stub import Stub
+from eojev.jobs import runner
+from eojev.table import answer_columns, with_values, write_parquet
+
+WATER = {"questions": {"water": {"type": "noul", "instructions": "Is there water?"}}}
+
+
+def alone(function, *arguments):
+    """What `function` returns, its seconds, and the peak memory of its process in MiB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measured, function, *arguments).result()
+
+
+def _measured(function, *arguments):
+    logging.disable(logging.WARNING)
+    start, result = time.perf_counter(), function(*arguments)
+    # Not `ru_maxrss`, which a new process inherits from its parent.
+    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
+    return result, time.perf_counter() - start, int(peak.split()[1]) / 1024
+
+
+def write_granule(path: Path, side: int) -> Path:
+    """The bundled Sentinel-2 chip, repeated, in compressed tiles as a cloud-optimised file has them."""
+    with rasterio.open(eojev.sample("sentinel2_l2a.tif")) as sample:
+        strip, names = np.tile(sample.read(), (1, 2, side // 300 + 1))[:, :512, :side], sample.descriptions
+    place = {"crs": "EPSG:32633", "transform": Affine(10, 0, 500_000, 0, -10, 5_000_000)}
+    storage = {
+        "dtype": "uint16",
+        "tiled": True,
+        "blockxsize": 512,
+        "blockysize": 512,
+        "compress": "deflate",
+        "zlevel": 1,
+        "predictor": 2,
+    }
+    with rasterio.open(path, "w", width=side, height=side, count=4, **place, **storage) as file:
+        file.descriptions = names
+        for top in range(0, side, 512):
+            file.write(strip[:, : side - top], window=((top, min(top + 512, side)), (0, side)))
+    return path
+
+
+def timed_run(source, out, options):
+    """Chips a second in the prediction loop, and the process's memory in MiB at each tenth of it."""
+    marks, store = [], runner._store
+
+    def noting(batches, folder, chips, done):
+        def noted():
+            for batch in batches:
+                marks.append((time.perf_counter(), len(batch.failures), psutil.Process().memory_info().rss / 2**20))
+                yield batch
+
+        store(noted(), folder, chips, done)
+
+    runner._store = noting
+    eojev.run(source, out=out, **{"task": WATER, "model": Stub} | options)
+    seconds, chips, memory = np.array(marks).T
+    return chips[1:].sum() / (seconds[-1] - seconds[0]), memory[np.linspace(0, len(memory) - 1, 11).astype(int)[1:]]
+
+
+def granule(work: Path) -> None:
+    for side in (3_472, 10_980):
+        path = write_granule(work / f"sentinel2_l2a_{side}.tif", side)
+        for statistics in (True, False):
+            (rate, _), seconds, peak = alone(
+                timed_run, path, work / f"{side}-{statistics}", {"tile": 256, "band_statistics": statistics}
+            )
+            print(
+                f"{side} px, band statistics {statistics}: {rate:.0f} chips/s; {seconds:.1f} s with the maps; peak {peak:.0f} MiB"
+            )
+
+
+def write_million(work: Path) -> None:
+    small = eojev.run(write_granule(work / "a.tif", 64), "landcover", model=Stub, out=work / "run", tile=64)
+    rng, question, count = np.random.default_rng(0), small.questions["cover"], 1_000_000
+    rows, cols = np.divmod(np.arange(count), 1000)
+    columns = answer_columns(question, rng.dirichlet(np.full(10, 0.3), count), "stub") | {
+        "id": [f"r{row}_c{col}" for row, col in zip(rows, cols, strict=True)],
+        "chip": np.arange(count),
+        "row": rows * 64,
+        "col": cols * 64,
+        "geometry": pa.array(
+            shapely.to_wkb(shapely.box(cols * 640, 5e6 - rows * 640 - 640, cols * 640 + 640, 5e6 - rows * 640))
+        ),
+    }
+    table = with_values(small.table.take(np.zeros(count, int)), np.arange(count), columns)
+    small.manifest.chips = count
+    small.manifest.scenes[0].grid |= {"width": 64_000, "height": 64_000}
+    small.folder.write_manifest(small.manifest)
+    write_parquet(table, small.manifest.crs, small.folder.results_file)
+    table.select(["id"]).append_column("cover", table["answer"].take(rng.permutation(count))).to_pandas().to_csv(
+        work / "labels.csv", index=False
+    )
+
+
+def export(work: Path, suffix: str) -> None:
+    eojev.open_run(work / "run").export(work / f"export{suffix}")
+
+
+def evaluate(work: Path) -> int:
+    return eojev.evaluate(work / "run", work / "labels.csv")["cover"]["labels"]
+
+
+def table(work: Path) -> None:
+    alone(write_million, work)
+    for suffix in (".parquet", ".gpkg", ".csv", ".jsonl", ".geojson", ".tif", ".png"):
+        print(
+            "a million rows to {}: {:.0f} s, peak {:.0f} MiB".format(suffix, *alone(export, work, suffix)[1:]),
+            flush=True,
+        )
+    print("evaluate, {:,} labels from a CSV file: {:.0f} s, peak {:.0f} MiB".format(*alone(evaluate, work)))
+
+
+def agbd(work: Path) -> None:
+    with h5py.File(work / "agbd.h5", "w") as file:
+        for tile in range(20):
+            write_patches(file.create_group(f"tile{tile}"), 5_000, tile)
+    (rate, _), _, peak = alone(
+        timed_run, work / "agbd.h5", work / "agbd", {"task": "forest", "model": functools.partial(Stub, 0, 1024)}
+    )
+    print(f"100,000 AGBD patches, four questions: {rate:.0f} a second, peak {peak:.0f} MiB")
+
+
+def cluster(work: Path) -> None:
+    rates = {}
+    for workers, side in ((1, 16 * 16), (8, 16 * 64)):
+        options = {"tile": 16, "workers": workers, "model": functools.partial(Stub, 0.05, 8)}
+        rates[workers] = alone(
+            timed_run, write_granule(work / f"{workers}.tif", side), work / f"workers-{workers}", options
+        )[0][0]
+    print(
+        f"50 ms a chip: {rates[1]:.1f} chips/s on 1 worker, {rates[8]:.1f} on 8, which is {rates[8] / rates[1] / 8:.0%} of linear"
+    )
+
+
+def million(work: Path) -> None:
+    options = {"tile": 2, "workers": 2, "band_statistics": False, "model": functools.partial(Stub, 0, 512)}
+    (rate, memory), _, peak = alone(timed_run, write_granule(work / "a.tif", 2_000), work / "million", options)
+    print(
+        f"a million chips at {rate:.0f} a second; the driver's MiB at each tenth: {memory.round()}; {peak:.0f} to write the maps"
+    )
+
+
+if __name__ == "__main__":
+    cases = {case.__name__: case for case in (granule, table, agbd, cluster, million)}
+    for name in sys.argv[1:] or cases:
+        with tempfile.TemporaryDirectory() as scratch:
+            cases[name](Path(scratch))
