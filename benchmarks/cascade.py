@@ -31,9 +31,8 @@ def main() -> None:
     policy = eojev.calibrate(
         fast, unseen[:AUDITED].assign(cover=unseen["label"], draw="random")[["id", "cover", "draw"]]
     )
-    busy = [0.0]
+    task, busy = eojev.Task.load("landcover"), [0.0]
     for each in {model, second}:
-        each.system_one(questions=eojev.Task.load("landcover").questions, images=eojev.sample())
 
         def timed(requests, logits=each.logits):
             start, found = time.perf_counter(), logits(requests)
@@ -47,13 +46,14 @@ def main() -> None:
             for id in unseen["id"][AUDITED:][:count]:
                 (link := Path(scratch, "chips", id)).parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to((arguments.eurosat / id).resolve())
-            second.images = type(second.images)(second._encode_images, second.images.max_bytes)
+            second.forget()
+            second.system_one(task.state, task.questions, eojev.sample())  # the warm-up
             start, busy[0] = time.perf_counter(), 0.0
             rows = eojev.run(Path(scratch, "chips"), "landcover", out=Path(scratch, "run"), **options).to_pandas()
             seconds = time.perf_counter() - start
         right, asked = rows["answer"] == rows["label"], rows["answered_by"] != "head"
         print(
-            f"{title}: {count / seconds:.2f} chips/s, accuracy {right.mean():.0%} of {count}; the language model answered "
+            f"{title}: {count / seconds:.2f} chips/s, accuracy {right.mean():.0%} of {count}; the model answered "
             f"{asked.mean():.0%} ({right[asked].mean():.0%} right) and was busy {busy[0] / seconds:.1%} of the time",
             flush=True,
         )

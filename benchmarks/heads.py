@@ -53,7 +53,7 @@ def compare_heads(title: str, results: eojev.Results, per_class: int) -> None:
     ]
     spread = f"{min(scores):.1%} to {max(scores):.1%}"
     print(
-        f"{title}, {per_class} a class: {np.mean(scores):.1%} ({spread}); colour {np.mean(colour):.1%}; {seconds:.1f} s",
+        f"{title}, {per_class} each: {np.mean(scores):.1%} ({spread}), colour {np.mean(colour):.1%}, {seconds:.1f} s",
         flush=True,
     )
 

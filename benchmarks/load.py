@@ -47,7 +47,7 @@ def main() -> None:
         found = []
         for turn in itertools.count(number, 7):
             if (sent := time.perf_counter()) > start + arguments.seconds:
-                return found
+                break
             # One request in a hundred is bad in a way that only the model finds.
             too_long = {"state": "a " * 40_000} if turn % 100 == 99 else {}
             reply = http.post("/v1/systemone", json=requests[turn % DISTINCT] | too_long)
@@ -58,6 +58,7 @@ def main() -> None:
                 else bool(got) and np.abs(expected - got).sum(1).argmin() == turn % DISTINCT
             )
             found.append((time.perf_counter() - sent, reply.status_code, right))
+        return found
 
     command = [sys.executable, "-m", "eojev", "serve", "--port", "0", "--model", arguments.checkpoint]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server, ThreadPoolExecutor(CLIENTS) as pool:
@@ -78,9 +79,7 @@ def main() -> None:
         f"{measure.describe_machine()}\n{served:.1f} requests/s served, {direct:.1f} in process: {served / direct:.0%}"
     )
     print("p50 {:.2f} s, p99 {:.2f} s".format(*np.percentile(seconds, (50, 99))))
-    print(
-        f"{len(right)} requests, {np.sum(statuses == 422)} bad on purpose, {np.sum(statuses >= 500)} 5xx, {np.sum(right == 0)} wrong"
-    )
+    print(f"{len(right)} sent, {sum(statuses == 422)} bad, {sum(statuses >= 500)} 5xx, {sum(right == 0)} wrong")
     print(f"the server's MiB: {memory}")
 
 

@@ -22,6 +22,4 @@ if __name__ == "__main__":
         ).mean()
         for path in stacks.glob("*/*.tif")
     ]
-    print(
-        f"{len(differences)} chips differ by {np.mean(differences):.2f} grey levels on average, the worst by {max(differences):.2f}"
-    )
+    print(f"{len(differences)} chips, grey levels apart: mean {np.mean(differences):.2f}, worst {max(differences):.2f}")

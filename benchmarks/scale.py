@@ -89,9 +89,7 @@ def granule(work: Path) -> None:
             (rate, _), seconds, peak = alone(
                 timed_run, path, work / f"{side}-{statistics}", {"tile": 256, "band_statistics": statistics}
             )
-            print(
-                f"{side} px, band statistics {statistics}: {rate:.0f} chips/s; {seconds:.1f} s with the maps; peak {peak:.0f} MiB"
-            )
+            print(f"{side} px, {statistics=}: {rate:.0f} chips/s, {seconds:.1f} s with the maps, {peak:.0f} MiB")
 
 
 def write_million(work: Path) -> None:
@@ -152,17 +150,13 @@ def cluster(work: Path) -> None:
         rates[workers] = alone(
             timed_run, write_granule(work / f"{workers}.tif", side), work / f"workers-{workers}", options
         )[0][0]
-    print(
-        f"50 ms a chip: {rates[1]:.1f} chips/s on 1 worker, {rates[8]:.1f} on 8, which is {rates[8] / rates[1] / 8:.0%} of linear"
-    )
+    print(f"{rates[1]:.1f} chips/s on 1 worker, {rates[8]:.1f} on 8: {rates[8] / rates[1] / 8:.0%} of linear")
 
 
 def million(work: Path) -> None:
     options = {"tile": 2, "workers": 2, "band_statistics": False, "model": functools.partial(Stub, 0, 512)}
     (rate, memory), _, peak = alone(timed_run, write_granule(work / "a.tif", 2_000), work / "million", options)
-    print(
-        f"a million chips at {rate:.0f} a second; the driver's MiB at each tenth: {memory.round()}; {peak:.0f} to write the maps"
-    )
+    print(f"a million chips at {rate:.0f}/s; the driver's MiB by tenths: {memory.round()}, {peak:.0f} at the end")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import functools
 import http.server
+import os
 import threading
 
 import pytest
@@ -7,6 +8,12 @@ import pytest
 from benchmarks.random_checkpoint import SHAPES, import_stock_qwen_without_fla, variant, write_checkpoint
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+def pytest_configure(config):
+    # Test processes run side by side, and threads that wait for a busy core slow both down many times over.
+    if config.getoption("numprocesses"):
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // config.getoption("numprocesses"))))
 
 
 def pytest_addoption(parser):

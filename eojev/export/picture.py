@@ -160,7 +160,7 @@ def _label(axes: Any, results: "Results", question: str) -> None:
     remarks = list(results.distinct("calibration", question)) if any(counts.values()) else ["no answers yet"]
     on_a_map = results.manifest.scenes or results.manifest.crs
     if judged := on_a_map and results.policy and rasters.is_judged(results, question):
-        remarks.append(f"accepted answers: {results.policy.promise(question)}")  # type: ignore[union-attr]
+        remarks.append(f"accepted answers: {results.policy.promise(question)}")
     title = [plain(asked.instructions or question, 55), *(plain(f"({remark})", 62) for remark in remarks)]
     axes.set_title("\n".join(title), fontsize=10)
     if not on_a_map:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
@@ -15,7 +14,7 @@ from eojev.trust.temperature import fit_temperature
 
 FOLDS = 5
 # Ridge penalties, for features scaled so that each named feature has a total variance of 1.
-CLASS_PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
+CLASS_PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 NUMBER_PENALTIES = (1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)
 UNTESTED_PENALTY = 1e-1
 NEVER = -1e4  # the logit of an option with no labels
@@ -47,7 +46,7 @@ def best_trial(problem: Problem, features: Sequence[str]) -> Trial:
     """Compared by log loss, which with few labels is far steadier than accuracy."""
     scaled = _standardise(problem, features)[0]
     # Ridge penalties ignore rotations, and the rows span no more dimensions than there are rows.
-    x = np.linalg.qr(scaled.T, mode="r").T if scaled.shape[1] > len(scaled) else scaled
+    x = np.asarray(np.linalg.qr(scaled.T, mode="r")).T if scaled.shape[1] > len(scaled) else scaled
     folds = _folds(problem)
     trials = [Trial(features, UNTESTED_PENALTY, np.full((len(x), problem.options or 1), np.nan))]
     for penalty in CLASS_PENALTIES if problem.options else NUMBER_PENALTIES:
@@ -84,7 +83,7 @@ def _solve(x: np.ndarray, targets: np.ndarray, options: int | None, penalty: flo
     if options is None:
         ridge = Ridge(penalty).fit(x, targets)
         return ridge.coef_[:, None], np.array([ridge.intercept_])
-    with warnings.catch_warnings(action="ignore", category=(ConvergenceWarning, UserWarning)):  # type: ignore[call-overload]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # about convergence, or many small classes
         model = LogisticRegression(C=1 / penalty, max_iter=300).fit(x, targets)
     weight, bias = np.zeros((x.shape[1], options)), np.full(options, NEVER)
     seen = model.classes_.astype(int)

@@ -50,10 +50,11 @@ def teach(
     results = open_run(run)
     table, manifest = relabelled(results, labels), results.manifest
     rng = np.random.default_rng(seed)
-    taught = {}
+    taught: dict[str, pa.Table] = {}
     for name in (name for stage in stages(results.questions) for name in stage):
         rows = _training_rows(of_question(table, name), name, results.questions[name], per_class, use_audit, rng)
-        taught |= {name: rows} if len(rows) else {}
+        if len(rows):
+            taught[name] = rows
     if not taught:
         raise InputError("no question has enough labels to teach; label chips with `eojev review`, and give --labels")
     files = results.folder.feature_files()

@@ -132,7 +132,7 @@ def _predict(plugin: str, identity: Any, indices: np.ndarray) -> tuple[Batch, fl
 @contextlib.contextmanager
 def _started(plugin: str) -> Iterator[Started]:
     """A worker may have many threads, but its one model already fills the device."""
-    own = distributed.get_worker().plugins[plugin]
+    own: Any = distributed.get_worker().plugins[plugin]
     with own.lock:
         yield own.started
 

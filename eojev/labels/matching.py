@@ -60,7 +60,7 @@ def match_sheet(sheet: Sheet, run: "Chips") -> pa.Table:
 
 def question_columns(origin: str, header: Sequence[str], questions: Questions) -> dict[str, int]:
     """Which column holds each question's labels."""
-    found = {}
+    found: dict[str, int] = {}
     for name in questions:
         # In a file that `eojev export` wrote, the column named after the question holds the model's answer.
         exported = f"{name}_probability" in header
@@ -69,8 +69,9 @@ def question_columns(origin: str, header: Sequence[str], questions: Questions) -
         hits = hits or [at for at, text in enumerate(header) if loosely(text) == loosely(wanted)]
         if len(hits) > 1:
             raise InputError(f"{origin} has {len(hits)} columns called {wanted!r}")
-        found |= dict.fromkeys([name] if hits else [], hits[0] if hits else 0)
-        if exported and not hits:
+        if hits:
+            found[name] = hits[0]
+        elif exported:
             log.warning("In %s, %r holds the model's answers. Labels go in a column %r.", origin, name, wanted)
     if not found:
         raise InputError(

@@ -31,7 +31,7 @@ class Rule(BaseModel):
     head: str | None = None  # the fingerprint of the head whose scores it is for
     certified: bool = False
     temperature: PositiveFloat = 1.0
-    threshold: float | None = Field(None, ge=0, le=1)  # on the top probability at that temperature
+    threshold: float | None = Field(default=None, ge=0, le=1)  # on the top probability at that temperature
     margin: float | None = None  # added to both ends of a number's interval
     coverage: float = 0.0  # the share of the run's answers that it accepts
     labels: int = 0
