@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import torch
 
-from d3_runtime.errors import DecisionError
+from d3_runtime.errors import RequestError
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class TokenBudget:
             # Out here the exception is gone, and with it the tensors that its traceback kept alive.
             torch.cuda.empty_cache()
             if stop - start == 1:
-                raise DecisionError(f"out of memory on one prompt of {tokens:,} tokens; use fewer or smaller images")
+                raise RequestError(f"out of memory on one prompt of {tokens:,} tokens; use fewer or smaller images")
             self.tokens = tokens // 2
             log.warning("Out of memory at %d tokens a pass; going on with %d.", tokens, self.tokens)
         return results

@@ -6,10 +6,10 @@ import io
 import math
 import os
 import random
-import time
+import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import httpx
@@ -47,28 +47,32 @@ class RemoteModel(DecisionModel):
         address, _, wanted = url.partition("#")
         self._address, self._wanted = without_secrets(address), wanted or DEFAULT_NAME
         self._retries, self._concurrency, self.batch_size = retries, concurrency, 8 * concurrency
-        key = api_key or os.environ.get("EOJEV_API_KEY")
+        key = (api_key or os.environ.get("EOJEV_API_KEY", "")).strip()
+        if not (key.isascii() and key.isprintable()):  # httpx would quote it in its error
+            raise ServerError("the API key must be one line of ASCII text")
         try:
             self._http = httpx.Client(
                 base_url=address.rstrip("/").removesuffix("/systemone").removesuffix("/v1"),
-                headers={"Authorization": f"Bearer {key.strip()}"} if key else {},
+                headers={"Authorization": f"Bearer {key}"} if key else {},
                 timeout=httpx.Timeout(timeout, connect=min(timeout, 10), pool=None),
                 limits=httpx.Limits(max_connections=concurrency, max_keepalive_connections=concurrency),
             )
-        except (httpx.InvalidURL, UnicodeEncodeError):
-            raise ServerError(f"{self._address} is not a server's address, or the key is not ASCII") from None
+        except httpx.InvalidURL:
+            raise ServerError(f"{self._address} is not a server's address") from None
         super().__init__(*self._identify(), image_reader)
 
     def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
-        pool = ThreadPoolExecutor(self._concurrency)
-        try:
-            return list(pool.map(self._ask, requests))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        given_up = threading.Event()
+        # Unlike an executor's, this pool's threads do not hold up the end of the program after Ctrl-C.
+        with ThreadPool(max(1, min(self._concurrency, len(requests)))) as pool:
+            try:
+                return list(pool.imap(lambda request: self._ask(request, given_up), requests))
+            finally:
+                given_up.set()
 
     def _identify(self) -> tuple[str, str]:
         """Our server gives its model's fingerprint, so that runs and policies carry over. Others give only a name."""
-        reply = self._send("GET", "/v1/models", retries=min(self._retries, 2))
+        reply = self._send("GET", "/v1/models", min(self._retries, 2), threading.Event())
         try:
             listed = reply.json()["models"]
             (model,) = [each for each in listed if each["name"] == self._wanted] or listed
@@ -77,9 +81,11 @@ class RemoteModel(DecisionModel):
             name, fingerprint = f"{self._wanted} at {self._address}", None
         if self._wanted not in (DEFAULT_NAME, name) and fingerprint:
             raise ServerError(f"{self._address} serves {name}, not {self._wanted}")
-        return name, str(fingerprint or hashlib.sha256(name.encode()).hexdigest()[:16])
+        return name, str(
+            fingerprint or hashlib.sha256(f"{self._address} {self._wanted} {name}".encode()).hexdigest()[:16]
+        )
 
-    def _ask(self, request: Request) -> dict[str, Logits]:
+    def _ask(self, request: Request, given_up: threading.Event) -> dict[str, Logits]:
         shared = {"model": self._wanted, "state": request.state}
         images = {"images": list(map(_data_url, request.pictures))} if request.pictures else {}
         found, remaining = {}, iter(request.questions.items())
@@ -87,7 +93,7 @@ class RemoteModel(DecisionModel):
             # By number: an answer does not depend on its id, and ours need not be ones that the server takes.
             questions = {f"q{number}": question.to_json() for number, (_, question) in enumerate(some)}
             reply = self._send(
-                "POST", "/v1/systemone", self._retries, json={**shared, **images, "questions": questions}
+                "POST", "/v1/systemone", self._retries, given_up, json={**shared, **images, "questions": questions}
             )
             if not reply.is_success:
                 failure = RequestError if reply.status_code in (400, 413, 422) else ServerError
@@ -111,7 +117,7 @@ class RemoteModel(DecisionModel):
             raise ServerError(f"{self._address} now serves another model than {self.name} ({self.fingerprint})")
         return answers, tokens
 
-    def _send(self, method: str, path: str, retries: int, **content: Any) -> httpx.Response:
+    def _send(self, method: str, path: str, retries: int, given_up: threading.Event, **content: Any) -> httpx.Response:
         for attempt in range(retries + 1):
             wait = FIRST_WAIT * 2**attempt * random.uniform(0.75, 1.25)
             try:
@@ -125,8 +131,8 @@ class RemoteModel(DecisionModel):
                     return reply
                 reason, asked = _reason(reply), reply.headers.get("retry-after", "")
                 wait = max(wait, int(asked)) if asked.isdecimal() else wait
-            if attempt < retries:
-                time.sleep(min(wait, LONGEST_WAIT))
+            if attempt < retries and given_up.wait(min(wait, LONGEST_WAIT)):
+                break
         raise ServerError(f"no answer from {self._address} in {retries + 1} tries: {reason}")
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 from d3_runtime import Question, unknown_name
@@ -47,6 +48,12 @@ def why_unmatched(label: Any, question: TaskQuestion) -> str:
     if not question.number:
         return unknown_name("option", label, option_names(question))
     return f"{label!r} is not a plain number{' of 0 or more' * (question.number.floor == 0)}, such as 1250 or 1.25"
+
+
+def is_export(columns: Iterable[str], question: str) -> bool:
+    """Whether a table is one that `eojev export` wrote, also with columns deleted or cut short by a Shapefile."""
+    names = [name.lower() for name in columns]
+    return any(name.startswith(("valid_frac", f"{question.lower()}_p_", f"{question.lower()}_prob")) for name in names)
 
 
 def loosely(text: str) -> str:

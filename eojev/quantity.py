@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,7 +12,7 @@ INTERVAL_LEVEL = 0.9
 QUANTILES = {"low": (1 - INTERVAL_LEVEL) / 2, "median": 0.5, "high": (1 + INTERVAL_LEVEL) / 2}
 # What stands behind a number's interval.
 UNCALIBRATED, CROSS_VALIDATED, CONFORMAL = "uncalibrated", "cross-validated", "conformal"
-SQUARE_METRES = {"ha": 1e4, "km2": 1e6, "km²": 1e6, "m2": 1.0, "m²": 1.0, "acre": 4046.8564224}
+SQUARE_METRES = {"ha": 1e4, "km2": 1e6, "hectare": 1e4, "m2": 1.0, "acre": 4046.8564224}
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,16 @@ class Quantity:
             summary[name] = starts[at] + widths[at] * (1 - (cumulative[rows, at] - share) / probabilities[rows, at])
         return summary
 
+    @property
+    def is_ratio(self) -> bool:
+        """Such as a share or a rate, which it makes no sense to add up."""
+        return bool(re.search(r"[/%°]|\bper|\w-\d", _plain_unit(self.unit)))
+
     def per_area(self) -> tuple[str, float] | None:
         """For a density such as Mg/ha, the unit of a total and the square metres that it is per."""
-        match = re.fullmatch(r"(.+?)\s*(?:/|\sper\s)\s*(\S+)|(.+?)\s+(\S+)-1", self.unit)
-        amount, area = (match[1] or match[3], match[2] or match[4]) if match else ("", "")
-        return (amount, SQUARE_METRES[area]) if area in SQUARE_METRES else None
+        unit = re.sub(r"\s(\w+)-([12])$", lambda m: f"/{m[1]}{m[2].strip('1')}", _plain_unit(self.unit))
+        match = re.fullmatch(r"(.*?)\s*(?:/|\bper\s)\s*(\S+)", unit)
+        return (match[1], SQUARE_METRES[match[2].lower()]) if match and match[2].lower() in SQUARE_METRES else None
 
     def parse(self, text: str) -> float | None:
         """None unless `text` is clearly one possible value. 1,250 is not: the comma could mean either."""
@@ -62,6 +68,11 @@ class Quantity:
             return None
         value = to_float(text.replace(",", "."))
         return value if value is not None and value >= self.floor else None
+
+
+def _plain_unit(unit: str) -> str:
+    """Superscripts and carets as plain digits."""
+    return unicodedata.normalize("NFKC", unit).replace("^", "").replace("\N{MINUS SIGN}", "-")
 
 
 def to_float(text: object) -> float | None:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from d3_runtime import unknown_name
-from eojev.errors import InputError
+from eojev.errors import InputError, RunError
 from eojev.heads.head import Head
 from eojev.jobs.folder import RunFolder
 from eojev.jobs.manifest import Manifest
@@ -29,6 +30,22 @@ class Chips:
 
     manifest: Manifest
     table: pa.Table
+
+    def keys_of(self, rows: pa.Table) -> list[str | None]:
+        """Where a chip is cut from a scene, a short hash of its ground. Every scene has a chip called r0_c0."""
+        manifest = self.manifest
+        if manifest.crs and manifest.scenes:
+            places = rows["geometry"].to_pylist()
+        elif manifest.scenes:
+            scene = next(iter(manifest.fingerprints.values())), manifest.scenes[0].tile
+            places = [
+                repr((scene, *corner)).encode()
+                for corner in zip(rows["row"].to_pylist(), rows["col"].to_pylist(), strict=True)
+            ]
+        else:
+            return [None] * len(rows)
+        # With a letter first, so that no spreadsheet takes it for a number.
+        return [place and f"k{zlib.crc32(place):08x}" for place in places]
 
 
 class Results(Chips):
@@ -63,6 +80,15 @@ class Results(Chips):
         rows = self.table.select(["question", column])
         values = (rows if question is None else of_question(rows, question))[column].drop_null()
         return {each["values"]: each["counts"] for each in pc.value_counts(values).to_pylist()}
+
+    @property
+    def chips_done(self) -> int:
+        return pc.count_distinct(self.table["chip"]).as_py()
+
+    def refuse_unfinished(self) -> None:
+        """The chips done so far lie at one end of the source, so a sample of them says nothing of the rest."""
+        if self.chips_done < self.manifest.chips:
+            raise RunError(f"an audit needs the whole run, and {self.path} is unfinished; run its command again first")
 
     def question_named(self, name: str | None) -> str:
         """`name` if the run has such a question, or by default its first."""
@@ -140,6 +166,6 @@ def open_run(run: RunLike) -> Results:
     manifest = Manifest.read(folder.path)
     saved = folder.results_file.exists()
     results = Results(folder, manifest, pq.read_table(folder.results_file)) if saved else rebuild(folder, manifest)
-    if (done := pc.count_distinct(results.table["chip"]).as_py()) < manifest.chips:
-        log.warning("%s is unfinished: %d of %d chips.", run, done, manifest.chips)
+    if results.chips_done < manifest.chips:
+        log.warning("%s is unfinished: %d of %d chips.", run, results.chips_done, manifest.chips)
     return results

@@ -34,7 +34,7 @@ SCHEMA = pa.schema(
         "label": pa.string(),
         "draw": pa.string(),
         "accepted": pa.bool_(),
-        "options": pa.list_(pa.string()),  # only where a row's options are not those of the run's question
+        "options": pa.list_(pa.string()),  # only where a row's question is not worded as the run's
         "valid_fraction": pa.float64(),
         "area_m2": pa.float64(),
         "chip": pa.int64(),
@@ -69,7 +69,7 @@ def blank_rows(chips: Sequence[Chip], questions: Questions) -> pa.Table:
             "digest": chip.digest if chip.status == "ok" else None,
         }
         for name, question in chip.questions.items():
-            options = None if question.keys == questions[name].keys else question.keys
+            options = None if question == questions[name] else question.keys
             rows.append(shared | {"question": name, "label": chip.labels.get(name), "options": options})
     return pa.Table.from_pylist(rows, SCHEMA)
 

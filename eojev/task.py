@@ -15,7 +15,7 @@ from eojev.questions import Questions, parse_task_questions
 
 BUNDLED = {path.stem: path for path in sorted(Path(__file__).with_name("tasks").glob("*.yaml"))}
 KEYS = ("state", "render", "views", "questions")
-LABEL_FILE_COLUMNS = ("id", "draw")
+LABEL_FILE_COLUMNS = ("id", "draw", "chip_key")
 
 
 @dataclass(frozen=True)

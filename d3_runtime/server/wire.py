@@ -1,6 +1,7 @@
 """Request bodies as clients send them. Nothing in a body can make the server read a path or fetch a URL."""
 
 import base64
+import difflib
 import json
 import re
 import zlib
@@ -11,10 +12,11 @@ import zstandard
 from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from d3_runtime.errors import RequestError
+from d3_runtime.errors import RequestError, unknown_name
 from d3_runtime.request import MAX_IMAGES, MAX_NESTING
 
 MAX_BODY_BYTES = 64 * 2**20
+FIELDS = ("state", "questions", "images", "assets", "x_render")
 _PLACEHOLDER = re.compile(r"<image:[0-9a-f]{32}>")
 
 
@@ -78,11 +80,20 @@ def read_request(parts: Mapping[str, bytes]) -> tuple[dict[str, Any], list[bytes
         raise RequestError(f"the request is not JSON: {error}") from None
     if not isinstance(fields, dict):
         raise RequestError("the request is a JSON object with state and questions")
+    for key in fields.keys() - FIELDS:
+        # The protocol ignores unknown fields, but a near miss would give an answer about nothing.
+        if difflib.get_close_matches(key[:40].lower(), FIELDS, cutoff=0.85) or key == "render":
+            raise RequestError(unknown_name("field", key, FIELDS))
     images, assets = fields.get("images") or [], fields.get("assets") or {}
     if not isinstance(images, list) or not isinstance(assets, dict) or "" in assets:
         raise RequestError("images is a list, and assets an object of placeholders")
     if len(images) + len(assets) > MAX_IMAGES:
         raise RequestError(f"a request takes at most {MAX_IMAGES} images")
+    if unused := parts.keys() - {
+        "request",
+        *(str(each.get("part")) for each in assets.values() if isinstance(each, dict)),
+    }:
+        raise RequestError(f"no asset names the part {unused.pop()!r}, so the model would not see it")
     # A client's placeholders are random, so left in they would give the same picture a new prompt each time.
     pattern = re.compile("|".join([*map(re.escape, sorted(assets, key=len, reverse=True)), _PLACEHOLDER.pattern]))
     used: dict[str, str] = {}

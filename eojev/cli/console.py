@@ -22,7 +22,7 @@ err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 class NoticeHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        err.print(record.getMessage(), style="yellow" if record.levelno >= logging.WARNING else "dim", soft_wrap=True)
+        err.print(self.format(record), style="yellow" if record.levelno >= logging.WARNING else "dim", soft_wrap=True)
 
 
 def fail(message: str) -> None:

@@ -35,8 +35,8 @@ def teach(run: Path, labels: Any, features: str | None, output: Path, **settings
             (SCORES[key], "not measured" if score is None else form.format(score))
             for key, score in lesson.scores.items()
         ]
-        metric = lesson.metric.replace("r2", "R2")
-        print_table(f"{name}: {metric} on {lesson.labels:,} labels; the head reads {', '.join(lesson.features)}", rows)
+        metric, count = lesson.metric.replace("r2", "R2"), f"{lesson.scored_labels:,} of {lesson.labels:,}"
+        print_table(f"{name}: {metric} on {count} labels; the head reads {', '.join(lesson.features)}", rows)
     options.announce(output)
 
 

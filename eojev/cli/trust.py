@@ -77,7 +77,7 @@ def calibrate(run: Path, labels: Any, output: Path, **settings: Any) -> None:
 @options.policy
 @options.labels
 @click.option("--relabel", is_flag=True, help="Let these labels replace different earlier ones.")
-@click.option("--remove", multiple=True, type=click.Choice(["head", "policy"]), help="Take one off the run.")
+@click.option("--remove", multiple=True, type=click.Choice(["head", "policy", "labels"]), help="Take one off the run.")
 def apply(run: Path, **settings: Any) -> None:
     """Update a run's table and maps with a head, a policy or labels."""
     print_summary(eojev.apply(run, **settings))

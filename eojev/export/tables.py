@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from eojev.results import Results
 
 CHIP_COLUMNS = ("id", "status", "message", "valid_fraction", "area_m2")
-OPTIONAL_COLUMNS = ("value", "median", "low", "high", "calibration", "label", "accepted")
+OPTIONAL_COLUMNS = ("value", "median", "low", "high", "calibration", "label", "draw", "accepted")
 RESERVED_COLUMNS = ("fid", "geom", "geometry", "longitude", "latitude")
 MOST_OPTION_COLUMNS = 1000  # A GeoPackage takes 2,000 columns in all.
 # What makes a spreadsheet run a cell as a formula. A plain negative number is left alone.

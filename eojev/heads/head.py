@@ -34,6 +34,7 @@ class Lesson(BaseModel):
     features: dict[str, int]  # their lengths, in order
     regularisation: float
     labels: int
+    scored_labels: int  # those that cross-validation could test
     unlabelled_options: list[str]  # It never gives these answers.
     metric: Literal["accuracy", "r2"]
     scores: dict[str, float | None]  # of the head, the model alone and colour statistics
@@ -89,11 +90,11 @@ class Head:
     def needs_model(self) -> bool:
         return any(name.partition(":")[0] not in WITHOUT_MODEL for name in self.features)
 
-    def trained_on(self, question: str) -> np.ndarray:
-        """Digests of the chips that shaped a question's answers, also through the questions before it."""
+    def trained_on(self, question: str, *, directly: bool = False) -> np.ndarray:
+        """Digests of the chips that shaped a question's answers: directly, or also through earlier questions."""
         if question not in self.questions:
             return np.array([], np.int64)
-        reads = self.description.lessons[question].features
+        reads = () if directly else self.description.lessons[question].features
         earlier = [self.trained_on(name.partition(":")[2]) for name in reads if name.startswith("answers:")]
         return np.concatenate([self.questions[question].digests, *earlier])
 
@@ -122,15 +123,16 @@ class Head:
                 found[name].append((chips[usable], outputs[usable]))
                 probabilities = self.questions[name].probabilities(outputs, asked[name])
                 features[f"answers:{name}"] = np.where(usable[:, None], probabilities, np.nan)
-        is_ok = np.append(table["status"].to_numpy() == "ok", False)
+        # A row that words the question in its own way keeps the model's answer.
+        is_ok = np.append((table["status"].to_numpy() == "ok") & table["options"].is_null().to_numpy(), False)
         for name, head in self.questions.items():
             rows = positions_of(table, name)
-            cleared = {**dict.fromkeys(ANSWER_COLUMNS), "message": "the head lacks features or options of this chip"}
+            cleared = {**dict.fromkeys(ANSWER_COLUMNS), "message": "the head reads features that this chip lacks"}
             table = with_values(table, rows[is_ok[rows]], cleared)
             if found[name]:
                 chips, outputs = map(np.concatenate, zip(*found[name], strict=True))
                 rows = positions_of(table, name, chips)
-                kept = is_ok[rows] & table["options"].is_null().to_numpy()[rows]
+                kept = is_ok[rows]
                 columns = answer_columns(asked[name], head.probabilities(outputs[kept], asked[name]), ANSWERED_BY)
                 columns |= head.number_columns(outputs[kept], asked[name])
                 table = with_values(table, rows[kept], columns | {"message": None})

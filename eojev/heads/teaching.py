@@ -56,7 +56,9 @@ def teach(
         if len(rows):
             taught[name] = rows
     if not taught:
-        raise InputError("no question has enough labels to teach; label chips with `eojev review`, and give --labels")
+        has_audit = not use_audit and pc.any(pc.equal(table["draw"], "random")).as_py()
+        remedy = ", or add --use-audit to learn from the random ones" if has_audit else ""
+        raise InputError(f"no question has enough labels to teach; give --labels from `eojev review`{remedy}")
     files = results.folder.feature_files()
     sizes = feature_sizes(files)
     chips = np.unique(np.concatenate([rows["chip"].to_numpy() for rows in taught.values()]))
@@ -132,7 +134,13 @@ def _teach_one(
     missing = [] if question.number else [text for at, text in enumerate(option_names(question)) if at not in truth]
     if missing:
         log.warning("%s: no labels for %s. The head will never give that answer.", name, ", ".join(missing))
+    tested = ~np.isnan(errors)
+    if not question.number and tested.any() and (untested := sorted(set(truth[compared]) - set(truth[tested]))):
+        names = ", ".join(option_names(question)[int(at)] for at in untested)
+        log.warning("%s: the scores leave out %s, whose labels are too few or all in one place.", name, names)
+    scored = rows.filter(tested) if tested.any() else rows
     lesson = Lesson(
+        scored_labels=len(scored),
         features={feature: usable[feature].shape[1] for feature in best.features},
         regularisation=best.penalty,
         labels=len(truth),
@@ -140,7 +148,7 @@ def _teach_one(
         metric="r2" if question.number else "accuracy",
         scores={
             "head": best.score,
-            "zero_shot": _zero_shot_score(of_question(zero_shot, name, answered=True), rows, question),
+            "zero_shot": _zero_shot_score(of_question(zero_shot, name, answered=True), scored, question),
             "colour": trials["colour",].score if ("colour",) in trials else None,
         },
     )

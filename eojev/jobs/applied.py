@@ -29,16 +29,17 @@ def apply(
 ) -> Results:
     """Update a run without the model, and return its new results. The model's own answers stay in its parts.
 
-    A label that contradicts an earlier one is an error, unless `relabel` is set. `remove` takes "head" or "policy" off.
+    A label that contradicts an earlier one is an error, unless `relabel` is set. `remove` takes any of "head",
+    "policy" and "labels" off the run.
     """
     folder = open_run(run).folder
     with folder.locked():
         results = open_run(folder.path)
         manifest = results.manifest
-        if manifest.escalation and (head or policy or remove):
+        if manifest.escalation and (head or policy or set(remove) - {"labels"}):
             raise InputError("the head and policy of a cascade decided who answered; start another run to change them")
-        if unknown := set(remove) - {"head", "policy"}:
-            raise InputError(f"only a head or a policy can be removed, not {unknown.pop()!r}")
+        if unknown := set(remove) - {"head", "policy", "labels"}:
+            raise InputError(f"only a head, a policy or labels can be removed, not {unknown.pop()!r}")
         new_head = Head.load(head) if head else None if "head" in remove else results.head
         new_policy = Policy.load(policy) if policy else None
         check_fit(manifest, new_head, new_policy)
@@ -46,14 +47,16 @@ def apply(
             new_head.check_features(feature_sizes(folder.feature_files()))
         new_labels = None
         if labels is not None:
+            if "labels" in remove:
+                raise InputError("remove the labels first, and apply new ones in a second step")
             given = read_labels(labels, results)
             merge_labels([stored_labels(results.table), given], results, later_wins=relabel)
             kept = [pq.read_table(folder.applied("labels"))] if folder.applied("labels").exists() else []
             new_labels = merge_labels([*kept, given], results, later_wins=True)
         # Without its table a run is rebuilt when opened, so a crash from here on leaves nothing inconsistent.
         folder.results_file.unlink(missing_ok=True)
-        if "policy" in remove:
-            folder.applied("policy").unlink(missing_ok=True)
+        for name in remove:
+            folder.applied(name).unlink(missing_ok=True)
         store(folder, new_head, new_policy)
         if new_labels is not None:
             write_parquet(new_labels, None, folder.applied("labels"))

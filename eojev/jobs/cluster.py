@@ -3,11 +3,11 @@
 import contextlib
 import functools
 import logging
-import os
+import socket
 import threading
 import time
-import uuid
 from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from eojev.predict import Batch
 from eojev.sources import open_source
 
 with needs_extra("cluster", "A run on several workers"):
-    import dask
+    import dask.system
     import distributed
 
 log = logging.getLogger(__name__)
@@ -77,14 +77,15 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def cluster_for(job: Job, workers: int | None, scheduler: str | None) -> Iterator[Cluster]:
+def cluster_for(job: Job, folder: Path, workers: int | None, scheduler: str | None) -> Iterator[Cluster]:
     with contextlib.ExitStack() as stack:
         address = scheduler or stack.enter_context(_local_cluster(workers or 1))
         try:
             client = stack.enter_context(distributed.Client(address, set_as_default=False))
         except (OSError, ValueError) as error:
             raise RunError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
-        name = f"eojev-{uuid.uuid4().hex}"
+        # A killed driver cannot unload its model. By this name, resuming replaces it and does not load a second.
+        name = f"eojev-{socket.gethostname()}-{folder.resolve()}"
         client.register_plugin(JobPlugin(job, None if scheduler else workers), name)
         stack.callback(_unload, client, name)
         yield Cluster(client, name)
@@ -92,7 +93,7 @@ def cluster_for(job: Job, workers: int | None, scheduler: str | None) -> Iterato
 
 @contextlib.contextmanager
 def _local_cluster(workers: int) -> Iterator[Any]:
-    threads = str(max(1, (os.cpu_count() or 1) // workers))
+    threads = str(max(1, dask.system.cpu_count() // workers))
     settings = {
         # Dask would give each worker one thread for arithmetic.
         "distributed.nanny.pre-spawn-environ": {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},

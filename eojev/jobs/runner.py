@@ -68,14 +68,17 @@ def run(
         raise InputError("a run needs a task (-t), unless its source is rows with their own questions")
     report(chips.renderings)
     folder, load_model = RunFolder(Path(out).expanduser()), loader_of(model, device, dtype)
-    load_second = (load_model if escalate else None) if isinstance(escalate, bool) else loader_of(escalate)
+    load_second = load_model if escalate is True else None
+    if not isinstance(escalate, bool):
+        is_local_name = isinstance(escalate, str | os.PathLike) and "://" not in str(escalate)
+        load_second = loader_of(escalate, *([device, dtype] if is_local_name else []))
     with folder.locked(), contextlib.ExitStack() as stack:
         plan = _plan(chips, folder, head, fast, band_statistics)
         job = Job(chips.spec, chips.task, plan, load_model, head, policy, load_second)
         head = head or (Head.load(folder.applied("head")) if folder.applied("head").exists() else None)
         # Once before the model takes its time to load, and once with it.
         _check(folder, expected := Manifest.of(chips, plan), head, policy)
-        workforce = _workforce(job, chips, workers, scheduler, stack)
+        workforce = _workforce(job, chips, folder, workers, scheduler, stack)
         _check(folder, manifest := workforce.manifest, head, policy)
         if differences := list(expected.source_differences(manifest)):
             raise RunError(f"the workers do not see the same source as this process: {differences[0]}")
@@ -112,13 +115,13 @@ def _check(folder: RunFolder, manifest: Manifest, head: Head | None, policy: Pol
 
 
 def _workforce(
-    job: Job, source: Source, workers: int | None, scheduler: str | None, stack: contextlib.ExitStack
+    job: Job, source: Source, folder: RunFolder, workers: int | None, scheduler: str | None, stack: contextlib.ExitStack
 ) -> Workforce:
     if not (workers or scheduler):
         return job.start(source)
     from eojev.jobs.cluster import cluster_for
 
-    return stack.enter_context(cluster_for(job, workers, scheduler))
+    return stack.enter_context(cluster_for(job, folder.path, workers, scheduler))
 
 
 def _store(batches: Iterable[Batch], folder: RunFolder, source: Source, done: int) -> None:

@@ -68,13 +68,16 @@ def review(
     rows = table.filter((pc.field("status") == "ok") & pc.field("question").isin(names))
     open_rows = rows.filter(pc.field("label").is_null())
     if results.head:  # Its training chips have labels somewhere, and could not judge it anyway.
-        trained = [(pc.field("question") == n) & pc.field("digest").isin(results.head.trained_on(n)) for n in names]
-        for is_trained in trained:
-            open_rows = open_rows.filter(~is_trained)
+        for name in names:
+            is_trained = pc.field("digest").isin(results.head.trained_on(name, directly=True))
+            open_rows = open_rows.filter(~((pc.field("question") == name) & is_trained))
     if not len(needing := np.unique(open_rows["chip"].to_numpy())):
-        raise InputError("every usable chip of the run has its labels already")
+        raise InputError("no chip is left to label: each has its labels, or has no data or an error")
     labelled = np.setdiff1d(rows.filter(pc.field("label").is_valid())["chip"].to_numpy(), needing)
     if draw == "random":
+        results.refuse_unfinished()
+        if failed := results.statuses().get("error"):
+            log.warning("%d chips failed and cannot be drawn. If you mend them later, extend the audit.", failed)
         queue = queues.random_queue(results, np.union1d(needing, labelled), needing, count, seed)
     elif draw == "uncertain":
         queue = queues.uncertain_queue(open_rows, count)
@@ -82,7 +85,10 @@ def review(
         queue = queues.diverse_queue(results, needing, labelled, count, seed)
     items = _items(results, rows, queue, needing, source)
     identity = results.manifest.model_dump_json(include={"fingerprints", "questions", "scenes", "chips"})
+    named = table.filter(pc.field("label").is_valid() | pc.field("chip").isin(queue))
+    keys = dict(zip(named["id"].to_pylist(), results.keys_of(named), strict=True))
     data = {
+        "chipKeys": [pair for pair in keys.items() if pair[1]],
         "key": hashlib.sha256((identity + str(pc.sum(results.table["digest"]))).encode()).hexdigest()[:16],
         "draw": draw,
         "fileName": f"{path.stem}-labels.csv",

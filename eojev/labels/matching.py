@@ -2,7 +2,8 @@
 
 import functools
 import logging
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eojev.errors import InputError
-from eojev.options import OptionMatcher, loosely, why_unmatched
+from eojev.options import OptionMatcher, is_export, loosely, why_unmatched
 from eojev.questions import Questions, TaskQuestion
 from eojev.table import positions_of
 
@@ -33,16 +34,19 @@ class Sheet:
     origin: str
     ids: Sequence[str]
     columns: Mapping[str, Sequence[Any]]  # by question
-    draws: Sequence[str] | None = None
+    draws: Mapping[str, Sequence[str]]  # by question
+    keys: Sequence[str] = ()  # from the review page: see `Chips.keys_of`
 
 
 def match_sheet(sheet: Sheet, run: "Chips") -> pa.Table:
-    chips, draws = _chips(sheet, run), _draws(sheet)
+    chips = _chips(sheet, run)
     tables = [LABELS.empty_table()]
     for name, cells in sheet.columns.items():
         question, positions = run.manifest.questions[name], positions_of(run.table, name, chips)
+        if question.number:
+            _refuse_mixed_decimals(sheet.origin, name, cells)
         options = run.table["options"].take(pa.array(positions, mask=positions < 0)).to_pylist()
-        matcher = functools.cache(functools.partial(_matcher, question))
+        matcher = functools.cache(functools.partial(label_matcher, question))
         labels = []
         for id, cell, own, position in zip(sheet.ids, cells, options, positions, strict=True):
             try:
@@ -51,7 +55,9 @@ def match_sheet(sheet: Sheet, run: "Chips") -> pa.Table:
                     raise InputError("this chip was not asked that question")
             except InputError as error:
                 raise InputError(f"{sheet.origin}: {name} of {id}: {error}") from None
-        table = pa.table([chips, pa.repeat(name, len(chips)), pa.array(labels, pa.string()), draws], schema=LABELS)
+        table = pa.table(
+            [chips, pa.repeat(name, len(chips)), pa.array(labels, pa.string()), _draws(sheet, name)], schema=LABELS
+        )
         tables.append(table.filter(pc.field("label").is_valid()))
     if not sum(map(len, tables)):
         raise InputError(f"{sheet.origin} has no labels for this run's chips")
@@ -63,7 +69,7 @@ def question_columns(origin: str, header: Sequence[str], questions: Questions) -
     found: dict[str, int] = {}
     for name in questions:
         # In a file that `eojev export` wrote, the column named after the question holds the model's answer.
-        exported = f"{name}_probability" in header
+        exported = is_export(header, name)
         wanted = f"{name}_label" if exported else name
         hits = [at for at, text in enumerate(header) if text in (wanted, f"'{wanted}")]
         hits = hits or [at for at, text in enumerate(header) if loosely(text) == loosely(wanted)]
@@ -80,8 +86,15 @@ def question_columns(origin: str, header: Sequence[str], questions: Questions) -
     return found
 
 
-def _matcher(question: TaskQuestion, own_options: tuple[str, ...] | None) -> Any:
-    if own_options:
+def draw_columns(header: Sequence[str], questions: Iterable[str]) -> dict[str, int]:
+    """An export has one for each question, and a label file one for all."""
+    names = [loosely(name) for name in header]
+    found = {name: [each for each in (loosely(f"{name}_draw"), "draw") if each in names] for name in questions}
+    return {name: names.index(columns[0]) for name, columns in found.items() if columns}
+
+
+def label_matcher(question: TaskQuestion, own_options: tuple[str, ...] | None = None) -> Callable[[str], str | None]:
+    if own_options and own_options != question.keys:
         question = replace(question, keys=own_options, descriptions=own_options)
     options = OptionMatcher(question)
 
@@ -99,6 +112,14 @@ def _matcher(question: TaskQuestion, own_options: tuple[str, ...] | None) -> Any
     return key_for
 
 
+def _refuse_mixed_decimals(origin: str, name: str, cells: Sequence[Any]) -> None:
+    """Beside 12,5, the number 1.250 is over a thousand."""
+    if any("," in str(cell) for cell in cells):
+        for cell in cells:
+            if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(cell).strip()):
+                raise InputError(f"{origin}: {name} has decimal commas, so {cell} is unclear; write no thousands marks")
+
+
 def _chips(sheet: Sheet, run: "Chips") -> np.ndarray:
     known = run.table["id"].combine_chunks()
     ids = pa.array(sheet.ids, pa.string())
@@ -110,11 +131,17 @@ def _chips(sheet: Sheet, run: "Chips") -> np.ndarray:
             f"{sheet.origin}: {len(unknown)} id(s) are not in the run, such as {unknown[0].as_py()!r}; "
             f"the run's ids look like {known[0].as_py() if len(known) else ''!r}"
         )
+    if any(sheet.keys):
+        for id, given, own in zip(sheet.ids, sheet.keys, run.keys_of(run.table.take(rows)), strict=True):
+            if given.strip() and given.strip().lower() != own:
+                raise InputError(
+                    f"{sheet.origin} was made for another scene or grid: its {id} is other ground than this run's"
+                )
     return run.table["chip"].take(rows).to_numpy()
 
 
-def _draws(sheet: Sheet) -> pa.Array:
-    draws = [text.strip().lower() or None for text in sheet.draws or [""] * len(sheet.ids)]
+def _draws(sheet: Sheet, question: str) -> pa.Array:
+    draws = [text.strip().lower() or None for text in sheet.draws.get(question) or [""] * len(sheet.ids)]
     if unknown := set(draws) - {None, *DRAWS}:
         raise InputError(f"{sheet.origin}: draw is {', '.join(DRAWS)} or empty, not {unknown.pop()!r}")
     return pa.array(draws, pa.string())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from d3_runtime import render_value, unknown_name
 from eojev.errors import InputError
-from eojev.labels.matching import Sheet, question_columns
+from eojev.labels.matching import Sheet, draw_columns, question_columns
 from eojev.options import loosely
 from eojev.sources.rows import json_lines
 
@@ -35,7 +35,9 @@ def of_text(origin: str, text: str, run: "Chips") -> Sheet:
     names = [loosely(name) for name in header]
     columns = question_columns(origin, header, run.manifest.questions)
     unused = [
-        name for at, name in enumerate(header) if names[at] not in ("", "id", "draw") and at not in columns.values()
+        name
+        for at, name in enumerate(header)
+        if names[at] not in ("", "id", "draw", "chipkey") and at not in columns.values()
     ]
     if unused:
         log.info("%s: these columns are not questions of the run: %s", origin, ", ".join(unused[:8]))
@@ -54,8 +56,9 @@ def of_text(origin: str, text: str, run: "Chips") -> Sheet:
     def column(at: int) -> list[str]:
         return [row[at] for row in rows]
 
-    draws = column(names.index("draw")) if "draw" in names else None
-    return Sheet(origin, column(names.index("id")), {name: column(at) for name, at in columns.items()}, draws)
+    draws = {name: column(at) for name, at in draw_columns(header, columns).items()}
+    keys = column(names.index("chipkey")) if "chipkey" in names else ()
+    return Sheet(origin, column(names.index("id")), {name: column(at) for name, at in columns.items()}, draws, keys)
 
 
 def of_json_lines(path: Path, run: "Chips") -> Sheet:
@@ -84,7 +87,8 @@ def of_records(origin: str, records: Iterable[tuple[Any, Any]], run: "Chips") ->
         for name in set(labels[-1]) - {*questions, "draw"}:
             raise InputError(f"{origin}: for {id}, {unknown_name('question', name, questions)}")
     columns = {name: [each.get(name) for each in labels] for name in questions}
-    return Sheet(origin, ids, columns, [str(each.get("draw") or "") for each in labels])
+    draws = tuple(str(each.get("draw") or "") for each in labels)
+    return Sheet(origin, ids, columns, dict.fromkeys(columns, draws))
 
 
 def _find_header(origin: str, lines: Iterable[str]) -> tuple[list[str], str, int]:

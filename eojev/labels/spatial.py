@@ -14,7 +14,7 @@ from eojev.errors import InputError
 from eojev.imagery.grid import Grid, reproject
 from eojev.imagery.raster import Raster
 from eojev.imagery.storage import open_raster
-from eojev.labels.matching import Sheet, question_columns
+from eojev.labels.matching import Sheet, draw_columns, label_matcher, question_columns
 from eojev.options import loosely
 from eojev.progress import progress
 from eojev.sources.vectors import read_vectors
@@ -37,29 +37,38 @@ def of_vectors(location: str, question: str | None, run: "Chips") -> Sheet:
     else:
         asked = {question: manifest.questions[question]} if question else manifest.questions
         columns = question_columns(vectors.name, header, asked)
-    values = {name: [_text(value) for value in vectors.attributes[at].to_pylist()] for name, at in columns.items()}
-    draw = next((name for name in header if loosely(name) == "draw"), None)
-    draws = [text or "" for text in vectors.attributes[draw].to_pylist()] if draw else [""] * len(vectors.geometries)
     if not manifest.crs:
         raise InputError(f"{vectors.name} cannot label this run: its chips have no place on a map")
     chips = _one_row_per_chip(run)
-    ids, shapes = chips["id"].to_pylist(), shapely.from_wkb(chips["geometry"].to_numpy())
-    features = shapely.make_valid(reproject(vectors.geometries, vectors.crs, manifest.crs))
-    pairs = _pairs(shapes, features)
-    if strays := len(features) - len({feature for _, feature, _ in pairs}):
-        log.warning("%d of the %d features in %s lie on no chip.", strays, len(features), vectors.name)
-    sheet: dict[str, list[str | None]] = {}
-    for name, given in values.items():
-        votes: dict[int, Counter[str]] = defaultdict(Counter)
-        for chip, feature, share in pairs:
-            if text := given[feature]:
-                votes[chip][text] += share  # type: ignore[assignment]
-        winners = {chip: [text for text, share in vote.items() if share > LEAST_COVER] for chip, vote in votes.items()}
-        sheet[name] = [winners[chip][0] if len(winners.get(chip, ())) == 1 else None for chip in range(len(ids))]
-        if torn := sum(len(texts) > 1 for texts in winners.values()):
-            log.warning("%d chips get no label for %r, since features in %s disagree.", torn, name, vectors.name)
-    drawn = {chip: draws[feature] for chip, feature, _ in sorted(pairs, key=lambda pair: pair[2])}
-    return Sheet(vectors.name, ids, sheet, [drawn.get(chip, "") for chip in range(len(ids))])
+    shapes = shapely.from_wkb(chips["geometry"].to_numpy())
+    pairs = _pairs(shapes, shapely.make_valid(reproject(vectors.geometries, vectors.crs, manifest.crs)))
+    labels, draws, drawn_in = {}, {}, draw_columns(header, columns)
+    for name, at in columns.items():
+        try:
+            given = list(map(label_matcher(manifest.questions[name]), map(_text, vectors.attributes[at].to_pylist())))
+        except InputError as error:
+            raise InputError(f"{vectors.name}: in {header[at]}: {error}") from None
+        voters = _winning_features(pairs, given)
+        if unused := sum(map(bool, given)) - len({feature for features in voters.values() for feature in features}):
+            reason = "they lie on no chip, cover under half of one, or disagree"
+            log.warning("%d labelled features of %s give no chip its %r: %s.", unused, vectors.name, name, reason)
+        labels[name] = [given[voters[chip][0]] if chip in voters else None for chip in range(len(chips))]
+        if name in drawn_in:
+            how = vectors.attributes[drawn_in[name]].to_pylist()
+            draws[name] = [_text(how[voters[chip][0]]) if chip in voters else "" for chip in range(len(chips))]
+    return Sheet(vectors.name, chips["id"].to_pylist(), labels, draws)
+
+
+def _winning_features(pairs: list[tuple[int, int, float]], labels: list[str | None]) -> dict[int, list[int]]:
+    """For each chip on which just one label speaks for enough, the features that have it."""
+    votes: dict[int, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
+    for chip, feature, share in pairs:
+        if label := labels[feature]:
+            votes[chip][label][feature] = share
+    winners = {
+        chip: [each for each in vote.values() if sum(each.values()) > LEAST_COVER] for chip, vote in votes.items()
+    }
+    return {chip: list(found[0]) for chip, found in winners.items() if len(found) == 1}
 
 
 def of_raster(location: str, question: str | None, run: "Chips") -> Sheet:
@@ -82,7 +91,7 @@ def of_raster(location: str, question: str | None, run: "Chips") -> Sheet:
             labels.append(np.float32(valid.mean(dtype=float) * scale + offset))
         else:
             labels.append(f"{Counter(valid.tolist()).most_common(1)[0][0]:g}")
-    return Sheet(raster.name, chips["id"].to_pylist(), {name: labels})
+    return Sheet(raster.name, chips["id"].to_pylist(), {name: labels}, {})
 
 
 def _pairs(chips: np.ndarray, features: np.ndarray) -> list[tuple[int, int, float]]:

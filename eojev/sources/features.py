@@ -13,7 +13,7 @@ import shapely
 from eojev.chip import Chip
 from eojev.errors import InputError
 from eojev.imagery.grid import Grid, in_degrees
-from eojev.options import OptionMatcher, loosely
+from eojev.options import OptionMatcher, is_export, loosely
 from eojev.sources.base import squared
 from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import Length, SourceSpec
@@ -116,7 +116,7 @@ def _labels_in(attributes: pa.Table, task: Task) -> dict[str, list[Any]]:
     columns = {loosely(name): name for name in attributes.column_names}
     labels = {}
     for name, question in task.questions.items():
-        if column := columns.get(loosely(f"{name}_label" if loosely(f"{name}_probability") in columns else name)):
+        if (column := columns.get(loosely(name))) and not is_export(attributes.column_names, name):
             values, matcher = attributes[column].to_pylist(), OptionMatcher(question)
             labels[name] = [None if value is None else matcher.key_for(value) for value in values]
             pairs = zip(values, labels[name], strict=True)

@@ -59,6 +59,10 @@ class RowSource(Source):
         self.questions = {}
         for row in self._rows:
             self.questions |= {name: each for name, each in row.questions.items() if name not in self.questions}
+            for name in (name for name, each in row.questions.items() if each.number != self.questions[name].number):
+                raise InputError(
+                    f"the row {row.id!r}: a number's ranges must be alike in all rows; give {name!r} another id"
+                )
         images = list(dict.fromkeys(image for row in self._rows for image in row.images))
         self.views = views_of(spec, task)
         self._library = ImageLibrary(images, self.views[0].options)

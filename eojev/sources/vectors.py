@@ -83,7 +83,8 @@ def read_vectors(location: str) -> Vectors:
         raise InputError(f"{name} holds no geometries")
     if not crs:
         raise InputError(f"{name} has no CRS; assign one (a Shapefile keeps it in its .prj file)")
-    geometries = shapely.force_2d(shapely.from_wkb(table[column].to_numpy(), on_invalid="fix"))
+    with np.errstate(invalid="ignore"):
+        geometries = shapely.force_2d(shapely.from_wkb(table[column].to_numpy(), on_invalid="fix"))
     geometries[shapely.is_empty(geometries)] = None
     if shapely.is_missing(geometries).all():
         raise InputError(f"{name} holds no geometries")

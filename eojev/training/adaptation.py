@@ -22,9 +22,10 @@ from eojev.progress import progress
 from eojev.sources import Source, SourceSpec, open_source
 from eojev.task import Task, TaskLike
 from eojev.training.dataset import Labelled, split
-from eojev.training.examples import Curriculum
+from eojev.training.examples import Curriculum, is_about_position
 from eojev.training.folder import Training, TrainingFolder
 from eojev.training.recipe import Recipe
+from eojev.training.targets import is_ordered
 
 with needs_extra("train", "eojev adapt"):
     from accelerate import Accelerator
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_SAVES = 60
 VALIDATIONS = 4
+QUESTIONS_DESCRIBED = 12
 
 
 def adapt(
@@ -79,6 +81,12 @@ def adapt(
         general = open_source(SourceSpec.parse(replay), Task()) if replay else None
         steps = recipe.steps_for(len(training))
         log.info("Training on %d questions for %d steps, and validating on %d.", len(training), steps, len(unseen))
+        for name, question in list(everything.source.questions.items())[:QUESTIONS_DESCRIBED]:
+            fixed = not recipe.flips or is_about_position(name, task.state, everything.source.questions)
+            options_are = "ordered" if is_ordered(question) else "unordered"
+            log.info(
+                "%s: %s options; images are %s.", name, options_are, "not flipped" if fixed else "flipped and turned"
+            )
         if accelerator.is_main_process:
             stack.enter_context(locked(folder.path))
         loaded = load(model, device=accelerator.device if accelerator.num_processes > 1 else device, dtype=dtype)

@@ -26,7 +26,7 @@ from eojev.training.lookalikes import lookalikes, thumbnail
 log = logging.getLogger(__name__)
 
 VALIDATION_SPLITS = ["val", "valid", "validation", "dev"]
-TEST_SPLITS = ["test"]
+TEST_SPLITS = ["test", "testing"]
 FEWEST_GROUPS = 10
 
 
@@ -59,6 +59,9 @@ class Labelled:
             rows = rows.set_column(rows.schema.get_field_index("label"), "label", own["label"])
         for name in {"group_id", "split"} & set(source.attributes.column_names if source.attributes else ()):
             rows = rows.append_column(name, source.attributes[name].take(rows["chip"]).cast(pa.string()))  # type: ignore[index]
+        if "split" not in rows.column_names:  # as in the folders train/, val/ and test/
+            pattern = f"(?i)(?:^|/)(?P<split>{'|'.join(VALIDATION_SPLITS + TEST_SPLITS)})/"
+            rows = rows.append_column("split", pc.struct_field(pc.extract_regex(rows["id"], pattern), "split"))
         rows = rows.filter(pc.field("label") != CANT_TELL)
         if len(failed := rows.filter(pc.field("status") != "ok")):
             log.warning(
@@ -87,7 +90,7 @@ def split(everything: Labelled, validation: Labelled | None, share: float, seed:
     if not len(everything):
         raise InputError("no chip has a label; use class folders, rows with answers, or --labels")
     rows = everything.rows
-    marks = pc.utf8_lower(rows["split"]) if "split" in rows.column_names else pa.nulls(len(rows), pa.string())
+    marks = pc.utf8_lower(rows["split"])
     held, tested = (np.array(pc.is_in(marks, pa.array(names))) for names in (VALIDATION_SPLITS, TEST_SPLITS))
     if validation is None and not held.any() and share:
         groups = groups_of(rows, everything.manifest, FEWEST_GROUPS)

@@ -14,7 +14,7 @@ from eojev.chain import state_for
 from eojev.chip import Chip
 from eojev.documents import read_document
 from eojev.errors import InputError
-from eojev.questions import TaskQuestion, parse_task_questions
+from eojev.questions import Questions, TaskQuestion, parse_task_questions, with_earlier
 from eojev.sources import Source
 from eojev.training.dataset import Labelled
 from eojev.training.recipe import Recipe
@@ -23,9 +23,10 @@ from eojev.training.targets import is_ordered, target_for
 QUESTION = "question"
 # A flip or a turn would change the true answer to a question that has one of these.
 POSITION_WORDS = re.compile(
-    r"\b((north|south)(east|west)?(ern|ward)?|(east|west)(ern|ward)?|(left|right|top|bottom)(most)?|upper|lower|above(?!.ground)|"
-    r"below|horizontal\w*|vertical\w*|(counter|anti)?clockwise|direction|orient\w*|heading|facing|where|position\w*|"
-    r"locat\w*|quadrant|corner|coordinates?|box|row|column)\b",
+    r"\b((north|south)(east|west)?(ern|ward)?|(east|west)(ern|ward)?|(left|right|top|bottom)(most)?|upper|lower|below"
+    r"|above(?!.ground)|horizontal\w*|vertical\w*|(counter|anti)?clockwise|direction|orient\w*|heading|facing|^where"
+    r"|position\w*|locat\w*|quadrant|corner|coordinates?|bounding box"
+    r"|wh(ich|at) (way|half|edge|side|part|row|column)|(?-i:[NS][EW]|N S|N E))\b",
     re.IGNORECASE,
 )
 
@@ -62,7 +63,11 @@ class Curriculum:
         # Earlier questions are answered by their labels, where they have them.
         answered = {each: _option_key(chip.questions[each], label) for each, label in chip.labels.items()}
         state = state_for(name, chip.state, chip.questions, answered)
-        turn = int(rng.integers(8)) if self._recipe.flips and not _is_about_position(question) else 0
+        turn = (
+            int(rng.integers(8))
+            if self._recipe.flips and not is_about_position(name, chip.state, chip.questions)
+            else 0
+        )
         images = [image.transpose(Image.Transpose(turn - 1)) if turn else image for image in chip.images]
         if question.type == "choice" and not is_ordered(question):
             order = rng.permutation(len(question.keys))
@@ -93,5 +98,8 @@ def _option_key(question: TaskQuestion, label: str) -> str:
     return question.keys[int(question.number.option_of(np.array(float(label))))] if question.number else label
 
 
-def _is_about_position(question: TaskQuestion) -> bool:
-    return bool(POSITION_WORDS.search(" ".join([question.instructions, *question.option_texts("", "")])))
+def is_about_position(name: str, state: str, questions: Questions) -> bool:
+    """Of a question, or of the state and the earlier answers that it is asked with."""
+    asked = with_earlier(questions, [name]).values()
+    texts = [state, *(text for each in asked for text in (each.instructions, " ".join(each.option_texts("", ""))))]
+    return any(map(POSITION_WORDS.search, texts))

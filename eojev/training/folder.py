@@ -40,7 +40,7 @@ class TrainingFolder:
 
     @property
     def state_file(self) -> Path:
-        return self.path / "training" / "state.safetensors"
+        return self.path / ".eojev-training" / "state.safetensors"
 
     @property
     def record_file(self) -> Path:
@@ -49,7 +49,7 @@ class TrainingFolder:
 
     def saved(self) -> Training | None:
         if not self.state_file.exists():
-            if self.path.is_file() or any(each.name != "training" for each in self.path.glob("[!.]*")):
+            if self.path.is_file() or any(self.path.glob("[!.]*")):
                 raise RunError(f"{self.path} holds a finished checkpoint or other files; name a new or empty folder")
             return None
         try:

@@ -21,7 +21,10 @@ def count_ranges(question: TaskQuestion) -> np.ndarray | None:
             return None
         low = int(match[2]) + bool(match[1])
         ranges.append((low, math.inf if match[1] or match[4] else int(match[3] or low)))
-    # Counts leave no gaps. Options such as 10, 40 and 50 are codes.
+    # Counts leave no gaps, and plain digits may be class codes unless the question says otherwise.
+    asks_count = question.number or re.search(r"how many|number of|\bcount", question.instructions, re.IGNORECASE)
+    if all(map(str.isdecimal, question.keys)) and not asks_count:
+        return None
     adjoin = all(after[0] == before[1] + 1 for before, after in pairwise(ranges))
     return np.array(ranges, float) if len(ranges) > 2 and adjoin else None
 

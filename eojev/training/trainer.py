@@ -81,7 +81,9 @@ class Trainer:
                     true = target_for(chip.questions[name], label).argmax()
                     right += probabilities.argmax() == true
                     loss -= math.log(max(probabilities[true], 1e-15))
-        right, loss = accelerator.reduce(torch.tensor([right, loss], device=self.model.device), "sum").tolist()
+        right, loss = accelerator.reduce(
+            torch.tensor([right, loss], dtype=torch.float64, device=self.model.device), "sum"
+        ).tolist()
         return {"questions": len(validation), "accuracy": right / len(validation), "log_loss": loss / len(validation)}
 
     def state(self) -> dict[str, torch.Tensor]:

@@ -41,12 +41,16 @@ def calibrate(
     results = open_run(run)
     if results.manifest.escalation:
         raise InputError("a cascade mixes two kinds of scores; calibrate on a run without --escalate")
+    if threshold is None:
+        results.refuse_unfinished()
     if results.policy and any(rule.margin for rule in results.policy.rules.values()):
         results = rebuild(results.folder, results.manifest, with_policy=False)  # A margin is added only once.
     table, head = relabelled(results, labels), results.head
     rules = {}
     for name, question in results.questions.items():
         answers = Answers.of(table, name, question, head)
+        by_head = bool(head and name in head.questions)
+        answers = answers.where(~answers.is_own) if by_head else answers
         if threshold is not None:
             if question.number or not len(answers.rows):
                 continue
@@ -67,7 +71,8 @@ def calibrate(
                 rule = conformal_rule(low, high, truth, max_error)
             else:
                 rule = threshold_rule(answers.probabilities(), audit, truth, max_error, confidence)
-        rule.head = head.fingerprint if head and name in head.questions else None
+        rule.head = head.fingerprint if head and by_head else None
+        rule.any_wording = bool(answers.is_own.any())
         rules[name] = rule
     if not rules:
         raise InputError(

@@ -12,7 +12,7 @@ from eojev.labels import CANT_TELL, LabelsLike, relabelled
 from eojev.options import option_names
 from eojev.results import Results, RunLike, open_run
 from eojev.table import option_numbers
-from eojev.trust.sample import Answers
+from eojev.trust.sample import Answers, truth_of
 from eojev.trust.totals import Total, class_totals, number_total
 
 log = logging.getLogger(__name__)
@@ -30,18 +30,26 @@ def estimate(
     if not 0 < confidence < 1:
         raise InputError("the confidence is a share between 0 and 1, such as 0.95")
     results = open_run(run)
+    results.refuse_unfinished()
     table, estimates = relabelled(results, labels), {}
     for name, question in results.questions.items():
-        answers = Answers.of(table, name, question, results.head, also_unanswered=True)
+        answers = Answers.of(table, name, question, results.head, for_totals=True)
         if not answers.is_labelled.any():
             continue
-        if not answers.shares_options:
-            log.warning("%s has no totals, since its rows have options of their own.", name)
+        if answers.is_own.any():
+            log.warning("%s has no totals, since its rows word it in their own ways.", name)
             continue
         audit = answers.audit(assume_random)
         figures = (_of_number if question.number else _of_classes)(
             answers, audit, _taught(answers, results), confidence
         )
+        if (
+            question.number
+            and not question.number.per_area()
+            and any(s.stride != s.tile for s in results.manifest.scenes)
+        ):
+            log.warning("%s has a mean but no total, since overlapping tiles would count things twice.", name)
+            figures = {key: value for key, value in figures.items() if not key.startswith("total")}
         estimates[name] = {"labels": int(audit.sum()), "chips": len(audit) + len(answers.trained), **figures}
     if not estimates:
         raise InputError("no chip that can be counted has a label; draw some with `eojev review --random N`")
@@ -55,7 +63,6 @@ def _of_classes(answers: Answers, audit: np.ndarray, taught: np.ndarray, confide
     names = option_names(question) + [CANT_TELL] * bool(np.isnan(truth).any())
     truth = np.nan_to_num(truth, nan=len(question.keys)).astype(int)
     predicted, fitted = (option_numbers(rows["answer"], question) for rows in (answers.rows, answers.trained))
-    taught = np.where(np.isnan(taught), fitted, taught).astype(int)
     classes: dict[str, dict[str, Any]] = {name: {} for name in names}
     for measure, (weights, known) in _weights(answers).items():
         totals = class_totals(weights, predicted, audit, truth, len(names), confidence)
@@ -76,14 +83,15 @@ def _of_number(answers: Answers, audit: np.ndarray, taught: np.ndarray, confiden
     if audit.sum() < FEWEST_NUMBERS and not audit.all():
         raise InputError(f"a total of {answers.name!r} takes at least {FEWEST_NUMBERS} random labels")
     predicted, fitted = (rows["value"].fill_null(0).to_numpy() for rows in (answers.rows, answers.trained))
-    taught = np.where(np.isnan(taught), fitted, taught)
     by_measure, density = _weights(answers), quantity.per_area()
     weights, known = by_measure.get("area_m2" if density else "chips", by_measure["chips"])
-    total = number_total(weights, predicted, audit, truth[audit], quantity.floor, confidence)
+    total = number_total(weights, predicted, audit, truth[audit], quantity, confidence)
     figure = _figure(weights @ predicted + known @ fitted, total, known @ taught)
     whole = weights.sum() + known.sum()
     found = {"mean": {key: value / whole for key, value in figure.items()}, "mean_unit": quantity.unit}
     found["calibration"] = " and ".join(answers.rows["calibration"].drop_null().unique().to_pylist())
+    if not density and quantity.is_ratio:
+        return found
     if not density:
         return found | {"total": figure, "total_unit": quantity.unit}
     if "area_m2" not in by_measure:
@@ -97,8 +105,9 @@ def _taught(answers: Answers, results: Results) -> np.ndarray:
     if not len(answers.trained) or not results.head:
         return np.array([])
     head = results.head.questions[answers.name]
-    found = pc.index_in(answers.trained["digest"], pa.array(head.digests)).fill_null(-1).to_numpy()
-    return np.append(head.targets, np.nan)[found]
+    found = pc.index_in(answers.trained["digest"], pa.array(head.digests)).to_numpy()
+    current = truth_of(answers.trained, answers.question)
+    return np.where(np.isnan(current), head.targets[found], current)
 
 
 def _weights(answers: Answers) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -99,7 +99,7 @@ def evaluate(run: RunLike, labels: LabelsLike | None = None, *, other: RunLike |
         left_out += counts["trained_on"]
         paired = None
         if rival and len(judged.rows):
-            judged, paired = _pair(judged, rival)
+            judged, paired = _pair(judged, results, rival)
         if len(judged.rows):
             evaluation.answers[name] = judged
             evaluation[name] = measure(judged) | (compare(judged, paired) if paired else {})
@@ -114,7 +114,7 @@ def evaluate(run: RunLike, labels: LabelsLike | None = None, *, other: RunLike |
     return evaluation
 
 
-def _pair(answers: Answers, rival: Results) -> tuple[Answers, Answers]:
+def _pair(answers: Answers, results: Results, rival: Results) -> tuple[Answers, Answers]:
     name, question = answers.name, answers.question
     theirs = rival.questions.get(name)
     if theirs is None or theirs.keys != question.keys:
@@ -130,6 +130,8 @@ def _pair(answers: Answers, rival: Results) -> tuple[Answers, Answers]:
         )
     shared = answers.where(found.is_valid().to_numpy())
     rows: pa.Table = others.rows.take(found.drop_null())
+    if results.keys_of(shared.rows) != rival.keys_of(rows):
+        raise InputError("the two runs cannot be compared: their chips of the same id are not the same ground")
     return shared, replace(others, rows=with_values(rows, np.arange(len(rows)), {"label": shared.rows["label"]}))
 
 

@@ -29,6 +29,7 @@ class Rule(BaseModel):
     """For one question. With neither a threshold nor a margin, nothing could be certified."""
 
     head: str | None = None  # the fingerprint of the head whose scores it is for
+    any_wording: bool = False  # It was made on rows that each word the question in their own way.
     certified: bool = False
     temperature: PositiveFloat = 1.0
     threshold: float | None = Field(default=None, ge=0, le=1)  # on the top probability at that temperature
@@ -134,6 +135,7 @@ class Policy(BaseModel):
         for name, rule in self.rules.items():
             question, positions = self.binding.questions[name], positions_of(table, name)
             positions = positions[table["answer"].is_valid().to_numpy()[positions]]
+            positions = positions[table["options"].is_null().to_numpy()[positions] | rule.any_wording]
             rows = table.select(["probabilities", "low", "median", "high"]).take(positions)
             if not question.number:
                 columns: dict[str, Any] = {"accepted": rule.accepts(probability_matrix(rows, len(question.keys)))}

@@ -38,12 +38,13 @@ class Answers:
 
     @classmethod
     def of(
-        cls, table: pa.Table, name: str, question: TaskQuestion, head: Head | None, *, also_unanswered: bool = False
+        cls, table: pa.Table, name: str, question: TaskQuestion, head: Head | None, *, for_totals: bool = False
     ) -> "Answers":
-        answered = of_question(table, name, answered=not also_unanswered)
-        answered = answered.filter(pc.field("status") == "ok") if also_unanswered else answered
-        seen = np.isin(answered["digest"].to_numpy(), head.trained_on(name) if head else [])
-        return cls(name, question, answered.filter(~seen) if seen.any() else answered, answered.filter(seen))
+        """Totals count every usable chip, and set apart only those whose label for this question the head knows."""
+        rows = of_question(table, name, answered=not for_totals)
+        rows = rows.filter(pc.field("status") == "ok") if for_totals else rows
+        seen = np.isin(rows["digest"].to_numpy(), head.trained_on(name, directly=for_totals) if head else [])
+        return cls(name, question, rows.filter(~seen) if seen.any() else rows, rows.filter(seen))
 
     def where(self, mask: np.ndarray) -> "Answers":
         return Answers(self.name, self.question, self.rows if mask.all() else self.rows.filter(mask), self.trained)
@@ -57,8 +58,13 @@ class Answers:
         return pc.is_in(self.rows["draw"], pa.array(BIASED_DRAWS)).to_numpy()
 
     @property
+    def is_own(self) -> np.ndarray:
+        """Rows of a JSON Lines source that ask the question in other words than the run's first row."""
+        return self.rows["options"].is_valid().to_numpy()
+
+    @property
     def shares_options(self) -> bool:
-        return self.rows["options"].null_count == len(self.rows)
+        return all(tuple(own) == self.question.keys for own in self.rows["options"].drop_null().to_pylist())
 
     def column(self, name: str) -> np.ndarray:
         return self.rows[name].to_numpy()

@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eojev.quantity import Quantity
 from eojev.trust.intervals import mean_interval, share_interval
+
+FEWEST_NONZERO = 5
 
 
 class Total(NamedTuple):
@@ -46,7 +49,12 @@ def class_totals(
 
 
 def number_total(
-    weights: np.ndarray, predicted: np.ndarray, audit: np.ndarray, truth: np.ndarray, floor: float, confidence: float
+    weights: np.ndarray,
+    predicted: np.ndarray,
+    audit: np.ndarray,
+    truth: np.ndarray,
+    quantity: Quantity,
+    confidence: float,
 ) -> Total:
     """The sum of weight times true value: that of the predictions, corrected by their audited errors."""
     guessed, seen = weights * predicted, weights[audit] * truth
@@ -58,7 +66,11 @@ def number_total(
     errors = seen - trust * guessed[audit]
     estimate = trust * guessed.sum() + len(weights) * errors.mean()
     reach = len(weights) * math.sqrt(1 - audit.mean()) * (np.array(mean_interval(errors, confidence)) - errors.mean())
-    least = seen.sum() if floor == 0 else -math.inf
+    if (rare := np.count_nonzero(truth)) < FEWEST_NONZERO:
+        # An audit of nearly all zeros shows no spread, though it may just have missed the few chips that count.
+        unseen = share_interval(rare, len(truth), confidence)[1] - rare / len(truth)
+        reach[1] += unseen * weights[~audit].sum() * max(truth.max(), quantity.edges[1])
+    least = seen.sum() if quantity.floor == 0 else -math.inf
     return Total(*np.maximum([estimate, *(estimate + reach)], least).tolist())
 
 

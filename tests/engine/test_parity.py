@@ -49,7 +49,7 @@ def error(readers, case):
 
 @pytest.mark.parametrize("name", CASES)
 def test_matches_the_stock_model(readers, name, record_property):
-    record_property("error", difference := error(readers, CASES[name]))
+    record_property("error", float(difference := error(readers, CASES[name])))
     assert difference < TOLERANCE
 
 
@@ -92,7 +92,7 @@ def test_matches_the_decision_pipeline_of_transformers(readers, tmp_path, record
     assert type(oracle).__module__.startswith("transformers.")
     for name, case in CASES.items():
         difference = largest_difference(ours.decide([case])[0]["answers"], oracle(as_pipeline_input(case)))
-        record_property("error", difference)
+        record_property("error", float(difference))
         assert difference < TOLERANCE, name
 
 
@@ -130,7 +130,7 @@ def swap_image_rows_and_columns(patch):
 @pytest.mark.parametrize("readers", ["noncausal"], indirect=True)
 def test_a_planted_bug_fails_parity(readers, plant, monkeypatch, record_property):
     plant(monkeypatch)
-    record_property("error", difference := error(readers, CASES["several images"]))
+    record_property("error", float(difference := error(readers, CASES["several images"])))
     assert difference > 10 * TOLERANCE
 
 

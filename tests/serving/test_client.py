@@ -72,6 +72,10 @@ def test_in_a_run_a_bad_reply_is_an_error_row_and_a_dead_server_stops_it(scripte
         eojev.run(scene, TASK, model=scripted(*[503] * 4), out=tmp_path / "b", tile=8)
 
 
+def test_foreign_servers_are_not_taken_for_each_other(scripted):
+    assert scripted().fingerprint != scripted().fingerprint
+
+
 def test_our_server_is_the_same_model_as_a_local_one(start, model):
     remote = eojev.load(start(model, api_key="secret"), api_key="secret")
     request = {"state": {"sensor": "é"}, "images": [picture(40, 60)], "questions": QUESTIONS}

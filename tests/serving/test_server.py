@@ -137,6 +137,8 @@ def test_bad_requests_get_a_4xx_and_the_server_goes_on(start, serve, tmp_path):
         (422, {"content": json.dumps(TASK | {"state": f"<image:{'a' * 32}>"})}),
         (422, {"content": json.dumps({"questions": {"q": {"type": "box"}}})}),
         (422, {"content": json.dumps(body(x_render=[1]))}),
+        (422, {"content": json.dumps(TASK | {"image": body(png("red"))["images"]})}),
+        (422, {"data": {"request": json.dumps(TASK)}, "files": {"image": png("red")}}),
         (422, {"content": b"[" * 100_000}),
         (422, {"content": b"\xff\xfe{"}),
         (422, {"content": b"--x", "headers": KEY | {"Content-Type": "multipart/form-data; boundary=y"}}),

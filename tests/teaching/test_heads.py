@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -159,3 +160,25 @@ def test_a_d3_run_stores_the_features_that_a_vision_pass_alone_gives(model, less
         alone = eojev.run(lesson[0] / "a.tif", TASK, model=model, out=tmp_path / features, tile=64, head=head)
         assert alone.manifest.plan.asked == asked
         assert np.allclose(alone.table["probability"], eojev.apply(full, head=head).table["probability"], atol=1e-3)
+
+
+def test_a_head_and_its_policy_leave_rows_with_another_wording_alone(tmp_path):
+    rows = []
+    for number in range(12):
+        write_raster(
+            tmp_path / f"{number}.tif", patchwork(np.full((1, 1, 3), 100 + number), stripes=np.array([[number % 2]]))
+        )
+        question = WAY | ({"instructions": "Which way do they not run?"} if number >= 10 else {})
+        rows.append(
+            {
+                "images": [f"{number}.tif"],
+                "questions": {"way": question},
+                "answer": {"way": WAY["criteria"][number % 2]},
+            }
+        )
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    results = eojev.run(tmp_path / "rows.jsonl", model=ChannelModel(), out=tmp_path / "run")
+    results = eojev.apply(results, head=eojev.teach(results, per_class=3))
+    table = eojev.apply(results, policy=eojev.calibrate(results, threshold=0)).table
+    assert table["answered_by"].to_pylist() == ["head"] * 10 + ["channels"] * 2
+    assert table["accepted"].to_pylist() == [True] * 10 + [None] * 2

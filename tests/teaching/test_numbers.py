@@ -30,6 +30,29 @@ def site(tmp_path_factory):
     return folder, biomass, model, eojev.run(sources, "forest", model=model, out=folder / "run", tile=6)
 
 
+def test_thousands_points_beside_decimal_commas_are_refused(site):
+    with pytest.raises(DecisionError, match=r"1\.250 is unclear"):
+        eojev.evaluate(site[3], {"r0_c0": {"biomass": "12,5"}, "r0_c1": {"biomass": "1.250"}})
+
+
+def test_densities_as_people_write_them():
+    units = ["t/hectare", "Mg per Ha", "Mg ha⁻¹", "kg/m^2", "kg m-2", "%", "ships"]
+    expected = [("t", 1e4), ("Mg", 1e4), ("Mg", 1e4), ("kg", 1), ("kg", 1), None, None]
+    assert [Quantity(unit, (0, 1, 2)).per_area() for unit in units] == expected
+
+
+def test_chips_that_taught_only_an_earlier_question_are_estimated_not_assumed(site, tmp_path):
+    _, biomass, _, original = site
+    run, ids = shutil.copytree(original.path, tmp_path / "run"), original.table["id"].unique().to_pylist()
+    true = dict(zip(ids, biomass.ravel(), strict=True))
+    labels = {
+        id: {"human_activity": at % 2 == 0, "biomass": None if at % 20 else true[id]} for at, id in enumerate(ids)
+    }
+    eojev.apply(run, head=eojev.teach(run, labels, features=["colour", "answers"]))
+    found = eojev.estimate(run, {id: {"biomass": value} for id, value in true.items()})["biomass"]
+    assert found["mean"]["estimate"] == pytest.approx(biomass.mean())
+
+
 def test_ranges_give_an_expected_value_a_median_and_an_interval():
     summary = Quantity("m", (0, 10, 30)).summarise(np.array([[0.5, 0.5], [0, 1]]))
     assert {key: list(value.round(6)) for key, value in summary.items()} == {

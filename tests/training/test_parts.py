@@ -34,6 +34,7 @@ def labelled(source, task=TASK, labels=None, **options):
 
 def test_targets_are_soft_where_options_are_ordered():
     assert list(target("green", **COLOUR)) == [0, 1, 0]
+    assert list(target("2", type="choice", criteria={"1": "water", "2": "crops", "3": "town"})) == [0, 1, 0]
     assert list(target("40", type="choice", criteria=["10", "40", "50"])) == [0, 1, 0]
     assert target("0", type="score", criteria=["a", "b", "c"]) == normalised(np.exp([0, -2, -8]))
     assert target("12", type="number", edges=[0, 10, 20, 30]) == normalised(np.exp([-2, 0, -2]))
@@ -92,6 +93,20 @@ def test_rows_keep_their_split_and_groups(tmp_path):
         ["0"],
         ["2"],
     ]
+
+
+def test_folders_called_val_and_test_are_not_trained_on(tmp_path):
+    for chip, part in zip(CHIPS, ("train", "Val", "test"), strict=False):
+        (tmp_path / part / "red").mkdir(parents=True)
+        chip.save(tmp_path / part / "red/a.png")
+    parts = split(labelled(tmp_path), None, 0.1, 0)
+    assert [each.rows["id"].to_pylist() for each in parts] == [["train/red/a.png"], ["Val/red/a.png"]]
+
+
+def test_a_folder_with_the_users_own_files_is_never_the_output(tmp_path):
+    (tmp_path / "training").mkdir()
+    with pytest.raises(eojev.DecisionError, match="other files"):
+        eojev.adapt(tmp_path / "training", TASK, out=tmp_path)
 
 
 def test_examples_are_shuffled_turned_alike_and_replayed(tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
+from eojev.quantity import Quantity
 from eojev.trust.calibration import conformal_rule, threshold_rule
 from eojev.trust.intervals import paired_interval, share_interval
 from eojev.trust.threshold import certify
@@ -41,7 +42,7 @@ def test_the_certified_error_is_exceeded_in_at_most_a_tenth_of_trials(kind, reco
         accepted = rule.accepts(probabilities)
         certified += rule.certified
         exceeded += accepted.any() and 1 - right[accepted].mean() > 0.1
-    record_property("exceeded", exceeded / TRIALS)
+    record_property("exceeded", float(exceeded / TRIALS))
     assert exceeded <= at_most(0.1)
     assert certified > TRIALS / 3 or kind == "just past the target"
 
@@ -60,7 +61,7 @@ def test_a_thousand_labels_keep_most_of_the_best_coverage(record_property):
         truth = np.where(rng.random(1000) < scores, 0.0, 1.0)
         rule = threshold_rule(spread(scores), np.ones(1000, bool), truth, 0.1, 0.9)
         coverages.append(rule.accepts(spread(population[::20])).mean())
-    record_property("share of the best", np.mean(coverages) / best)
+    record_property("share of the best", float(np.mean(coverages) / best))
     assert np.mean(coverages) >= 0.7 * best
 
 
@@ -96,7 +97,7 @@ def test_class_totals_cover(skill, labels, uneven, record_property):
         estimates, low, high = np.array(class_totals(weights, predicted, audit, true[audit], 3, 0.95)).T
         assert 0 <= low.min() <= high.max() <= weights.sum() + 1e-6
         missed += (np.bincount(true, weights) < low) | (np.bincount(true, weights) > high)
-    record_property("least coverage", 1 - missed.max() / TRIALS)
+    record_property("least coverage", float(1 - missed.max() / TRIALS))
     assert missed.max() <= at_most(0.05)
     assert estimates.sum() == pytest.approx(weights.sum())
 
@@ -110,16 +111,16 @@ def test_a_good_model_narrows_a_total_and_a_rare_class_stays_in_range():
     assert rare == pytest.approx((980, 119, 3495), rel=0.01)
 
 
-@pytest.mark.parametrize(("noise", "labels"), [(0.3, 40), (3.0, 100)])
-def test_number_totals_cover(noise, labels, record_property):
+@pytest.mark.parametrize(("noise", "labels", "nonzero"), [(0.3, 40, 1), (3.0, 100, 1), (3.0, 100, 0.02)])
+def test_number_totals_cover(noise, labels, nonzero, record_property):
     rng = np.random.default_rng(0)
-    true = rng.gamma(0.6, 120, 4000)
+    true = rng.gamma(0.6, 120, 4000) if nonzero == 1 else (rng.random(4000) < nonzero).astype(float)
     predicted, missed = 20 + 0.7 * true * rng.lognormal(0, noise, 4000).clip(0, 5), 0
     for _ in range(TRIALS):
         audit = rng.permutation(4000) < labels
-        _, low, high = number_total(np.ones(4000), predicted, audit, true[audit], 0.0, 0.95)
+        _, low, high = number_total(np.ones(4000), predicted, audit, true[audit], Quantity("", (0, 1, 2)), 0.95)
         missed += not 0 <= low <= true.sum() <= high
-    record_property("coverage", 1 - missed / TRIALS)
+    record_property("coverage", float(1 - missed / TRIALS))
     assert missed <= at_most(0.05)
 
 

@@ -101,3 +101,26 @@ def test_estimate_gives_counts_and_areas_around_the_truth(run, audit, truth):
         assert figures["chips"]["low"] < list(truth.values()).count(name) < figures["chips"]["high"]
         assert np.allclose(list(figures["area_m2"].values()), 6400 * np.array(list(figures["chips"].values())))
     assert "area in ha" in command("estimate", run, "--labels", audit(200)).stdout
+
+
+def test_an_unfinished_run_cannot_be_audited(world, tmp_path):
+    class Interrupted(ChannelModel):
+        def logits(self, requests):
+            if self.calls == 3:
+                raise KeyboardInterrupt
+            return super().logits(requests)
+
+    with pytest.raises(KeyboardInterrupt):
+        eojev.run(world[0] / "scene.tif", TASK, model=Interrupted(), out=tmp_path, tile=8)
+    for arguments in (["review", "--random", 5, "-o", tmp_path / "a.html"], ["calibrate"], ["estimate"]):
+        with pytest.raises(DecisionError, match="needs the whole run"):
+            command(*arguments, tmp_path)
+
+
+def test_an_export_does_not_launder_biased_labels_or_answers(run, audit, tmp_path):
+    results = eojev.apply(run, labels=audit(200, "uncertain"))
+    for name in ("a.csv", "a.gpkg"):
+        with pytest.raises(DecisionError, match="biased"):
+            eojev.calibrate(run, results.export(tmp_path / name)[0], assume_random=True)
+    with pytest.raises(DecisionError, match="no column of labels"):
+        eojev.calibrate(run, results.to_pandas(wide=True)[["id", "colour", "colour_p_red"]])

@@ -3,12 +3,13 @@ import json
 import re
 
 import pytest
+from affine import Affine
 
 import eojev
 from d3_runtime import DecisionError
 from tests.browser import page as page
 from tests.browser import saved
-from tests.support import COLOUR, ChannelModel, command, ground, write_raster
+from tests.support import COLOUR, NORTH_UP, TASK, ChannelModel, command, ground, write_raster
 
 
 def queue_of(path):
@@ -16,7 +17,8 @@ def queue_of(path):
 
 
 def rows_of(path):
-    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+    rows = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())
+    return [{name: cell for name, cell in row.items() if name != "chip_key"} for row in rows]
 
 
 def test_label_by_keyboard_reload_save_and_calibrate(page, run, truth, tmp_path):
@@ -39,6 +41,12 @@ def test_label_by_keyboard_reload_save_and_calibrate(page, run, truth, tmp_path)
     labels = saved(page, tmp_path / "labels.csv")
     assert rows_of(labels) == [{"id": chip["id"], "colour": truth[chip["id"]], "draw": "random"} for chip in queue]
     assert eojev.calibrate(run, labels, max_error=0.15).rules["colour"].certified
+    elsewhere = write_raster(tmp_path / "b.tif", ground(240, 240), transform=NORTH_UP @ Affine.translation(9000, 0))
+    other = eojev.run(elsewhere, TASK, model=ChannelModel(), out=tmp_path / "other", tile=8)
+    with pytest.raises(DecisionError, match="another scene or grid"):
+        eojev.apply(other, labels=labels)
+    with pytest.raises(DecisionError, match="not the same ground"):
+        eojev.evaluate(run, labels, other=other)
 
 
 def test_earlier_labels_are_kept_and_join_an_audit_that_reaches_them(page, run, tmp_path):
