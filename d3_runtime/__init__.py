@@ -4,6 +4,7 @@ Importing this package does not import torch; `load` does.
 """
 
 from d3_runtime.answer import Response, distribution, make_answer, top_option
+from d3_runtime.chunks import chunks_under
 from d3_runtime.errors import (
     AnswerError,
     CheckpointError,
@@ -39,6 +40,7 @@ __all__ = [
     "Response",
     "ServerError",
     "check_image_size",
+    "chunks_under",
     "connect",
     "content_digest",
     "distribution",

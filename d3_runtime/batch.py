@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import torch
 
+from d3_runtime.chunks import chunks_under
 from d3_runtime.errors import RequestError
 
 log = logging.getLogger(__name__)
@@ -24,10 +25,8 @@ class TokenBudget:
         """Call `forward` on consecutive batches of `items`. One larger than the budget goes alone."""
         results: list[Result] = []
         while (start := len(results)) < len(items):
-            stop, tokens = start + 1, sizes[start]
-            while stop < len(items) and tokens + sizes[stop] <= self.tokens:
-                tokens += sizes[stop]
-                stop += 1
+            stop = next(chunks_under(self.tokens, range(start, len(items)), sizes.__getitem__))[-1] + 1
+            tokens = sum(sizes[start:stop])
             try:
                 results += forward(items[start:stop])
                 continue

@@ -7,7 +7,7 @@ from itertools import count
 from d3_runtime import DecisionModel, Response, top_option
 from eojev.chip import Chip
 from eojev.options import option_names
-from eojev.questions import Questions, stages
+from eojev.questions import Questions, TaskQuestion, stages
 
 
 def ask_in_stages(model: DecisionModel, chips: Sequence[Chip], *, permutation_average: bool = False) -> list[Response]:
@@ -17,8 +17,8 @@ def ask_in_stages(model: DecisionModel, chips: Sequence[Chip], *, permutation_av
     for depth in count():
         requests, owners = [], []
         for chip, plan, response in zip(chips, plans, responses, strict=True):
-            answered = {name: top_option(answer) for name, answer in response["answers"].items()} if depth else {}
-            by_state = defaultdict(dict)  # type: ignore[var-annotated]
+            answered = {name: top_option(answer) for name, answer in response["answers"].items()}
+            by_state: dict[str, dict[str, TaskQuestion]] = defaultdict(dict)
             for name in plan[depth] if depth < len(plan) else ():
                 by_state[state_for(name, chip.state, chip.questions, answered)][name] = chip.questions[name]
             requests += [{"state": state, "images": chip.images, "questions": each} for state, each in by_state.items()]

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from d3_runtime import DecisionModel, RequestError, distribution
+from d3_runtime import DecisionModel, RequestError, chunks_under, distribution
 from eojev.chain import ask_in_stages
 from eojev.chip import Chip
 from eojev.heads.head import Head
@@ -157,13 +158,5 @@ def _with_answers(rows: pa.Table, chips: Sequence[Chip], answers: Sequence[Answe
 
 def _in_batches(chips: Iterable[Chip], size: int) -> Iterator[list[Chip]]:
     """Cut at multiples of `size`, so that a resumed run makes the same batches, and so the same rounding."""
-    batch: list[Chip] = []
-    pixels = 0
-    for chip in chips:
-        if batch and (chip.index // size != batch[0].index // size or pixels >= MOST_PIXELS_IN_A_BATCH):
-            yield batch
-            batch, pixels = [], 0
-        batch.append(chip)
-        pixels += chip.pixels
-    if batch:
-        yield batch
+    for _, aligned in groupby(chips, lambda chip: chip.index // size):
+        yield from chunks_under(MOST_PIXELS_IN_A_BATCH, aligned, lambda chip: chip.pixels)

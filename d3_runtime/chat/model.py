@@ -6,7 +6,7 @@ difference takes out the model's taste for short and common words.
 
 import logging
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -21,6 +21,7 @@ from d3_runtime.chat.openings import OpeningCache
 from d3_runtime.chat.prompt import Query, QueryWriter
 from d3_runtime.chat.tree import TokenTree
 from d3_runtime.checkpoint import Checkpoint
+from d3_runtime.chunks import chunks_under
 from d3_runtime.features import EARLY_BLOCKS, FAST_SIDE, EncodedImage, mean_and_deviation, vision_features
 from d3_runtime.images import ImageReader, Picture
 from d3_runtime.local import LocalModel
@@ -73,7 +74,8 @@ class ChatModel(LocalModel):
 
     def _score(self, families: Sequence[Sequence[Query]]) -> dict[Query, Logits]:
         """A family that fits the budget stays in one pass."""
-        groups = [group for family in families for group in _split(family, self.budget.tokens)]
+        limit = self.budget.tokens
+        groups = [group for family in families for group in chunks_under(limit, family, lambda each: each.own_tokens)]
         sizes = [len(group[0].opening) + sum(query.own_tokens for query in group) for group in groups]
         return {query: logits for group in self.budget.run(groups, sizes, self._forward) for query, logits in group}
 
@@ -166,16 +168,3 @@ class ChatModel(LocalModel):
 
     def _load_weights(self, placement: Placement) -> None:
         self.network = load_network(self.checkpoint, self.settings, placement)
-
-
-def _split(family: Sequence[Query], budget: int) -> Iterator[list[Query]]:
-    group: list[Query] = []
-    tokens = 0
-    for query in family:
-        if group and tokens + query.own_tokens > budget:
-            yield group
-            group, tokens = [], 0
-        group.append(query)
-        tokens += query.own_tokens
-    if group:
-        yield group

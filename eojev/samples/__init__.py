@@ -4,5 +4,5 @@ from pathlib import Path
 
 
 def sample(name: str = "yellowstone_road.jpg") -> Path:
-    """The path of a bundled image."""
+    """The path of a bundled image: an aerial photo, or `sentinel2_l2a.tif`."""
     return Path(__file__).with_name(name)

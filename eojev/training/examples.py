@@ -37,6 +37,9 @@ class Example:
     ordered: bool
     target: np.ndarray | None  # None in replay, where it is the base model's answer
 
+    def pixels(self) -> int:
+        return sum(picture.pixels.size // 3 for picture in self.request.pictures)
+
 
 class Curriculum:
     def __init__(self, training: Labelled, recipe: Recipe, replay: Source | None) -> None:

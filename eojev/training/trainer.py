@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from d3_runtime import DecisionError, distribution
+from d3_runtime import DecisionError, chunks_under, distribution
 from eojev.chain import ask_in_stages
 from eojev.progress import progress
 from eojev.questions import with_earlier
@@ -36,7 +36,7 @@ class Trainer:
         """Returns the mean loss over the whole batch."""
         parameters = list(self.adapters.parameters.values())
         total = torch.zeros(1, device=self.model.device)
-        for some in self._passes(examples):
+        for some in chunks_under(MOST_PIXELS_IN_A_PASS, examples, Example.pixels, self.model.batch_size):
             targets = self._targets(some)
             logits = self.model.training_logits([example.request for example in some])
             losses = [
@@ -108,15 +108,3 @@ class Trainer:
             else torch.tensor(each.target, dtype=torch.float32, device=self.model.device)
             for each in examples
         ]
-
-    def _passes(self, examples: Sequence[Example]) -> Iterator[list[Example]]:
-        some: list[Example] = []
-        pixels = 0
-        for example in examples:
-            own = sum(picture.pixels.size // 3 for picture in example.request.pictures)
-            if some and (len(some) >= self.model.batch_size or pixels + own > MOST_PIXELS_IN_A_PASS):
-                yield some
-                some, pixels = [], 0
-            some.append(example)
-            pixels += own
-        yield from [some] if some else []

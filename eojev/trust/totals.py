@@ -8,7 +8,7 @@ import numpy as np
 from eojev.quantity import Quantity
 from eojev.trust.intervals import mean_interval, share_interval
 
-FEWEST_NONZERO = 5
+FEWEST_NONZERO = 10
 
 
 class Total(NamedTuple):
@@ -60,16 +60,19 @@ def number_total(
     guessed, seen = weights * predicted, weights[audit] * truth
     if audit.all():
         return Total(*[float(seen.sum())] * 3)
+    nonzero = int(np.count_nonzero(truth))
+    is_sparse = nonzero < min(FEWEST_NONZERO, len(truth) / 2)
     # Predictions count only as far as they follow the labels, so a useless model costs nothing.
-    spread = guessed[audit].var()
+    spread = 0 if is_sparse else guessed[audit].var()
     trust = np.clip(np.mean((guessed[audit] - guessed[audit].mean()) * seen) / spread, 0, 1) if spread else 0.0
     errors = seen - trust * guessed[audit]
     estimate = trust * guessed.sum() + len(weights) * errors.mean()
     reach = len(weights) * math.sqrt(1 - audit.mean()) * (np.array(mean_interval(errors, confidence)) - errors.mean())
-    if (rare := np.count_nonzero(truth)) < FEWEST_NONZERO:
-        # An audit of nearly all zeros shows no spread, though it may just have missed the few chips that count.
-        unseen = share_interval(rare, len(truth), confidence)[1] - rare / len(truth)
-        reach[1] += unseen * weights[~audit].sum() * max(truth.max(), quantity.edges[1])
+    if is_sparse:
+        # Mostly zeros: how many chips count at all is then the main doubt, and the sample's spread does not show it.
+        share, (fewest, most) = nonzero / len(truth), share_interval(nonzero, len(truth), confidence)
+        reach[0] = min(reach[0], abs(estimate) * (fewest / share - 1) if nonzero else 0)
+        reach[1] = math.hypot(reach[1], (most - share) * weights[~audit].sum() * max(truth.max(), quantity.edges[1]))
     least = seen.sum() if quantity.floor == 0 else -math.inf
     return Total(*np.maximum([estimate, *(estimate + reach)], least).tolist())
 
