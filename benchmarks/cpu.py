@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--case", action="append", help="image side x questions (default 256x3)")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--checkpoint", type=Path, help="an existing d3 checkpoint, in place of a new random one")
+    parser.add_argument("--default", action="store_true", help="also time the pipeline's slow default, bfloat16")
     arguments = parser.parse_args()
     import_stock_qwen_without_fla()
     transformers.logging.set_verbosity_error()
@@ -32,12 +33,13 @@ def main() -> None:
         plain_folder = str(without_code_pointers(folder, Path(scratch, "for-transformers")))
         ours = eojev.load(folder, device="cpu")
         exact = transformers.pipeline("decision", model=plain_folder, device="cpu", dtype=torch.float32)
-        default = transformers.pipeline("decision", model=plain_folder, device="cpu")
         rivals = {
             "eojev": lambda request: ours.decide([request]),
             "pipeline, float32": lambda request: exact(as_pipeline_input(request)),
-            f"pipeline, default ({default.dtype})": lambda request: default(as_pipeline_input(request)),
         }
+        if arguments.default:
+            default = transformers.pipeline("decision", model=plain_folder, device="cpu")
+            rivals[f"pipeline, default ({default.dtype})"] = lambda request: default(as_pipeline_input(request))
         rate = measure.matrix_rate(select_linear(ours.placement), 2048, torch.float32)
         print(f"{measure.describe_machine()}; float32 products at {rate / 1e9:.0f} GFLOP/s")
         for case in arguments.case or ["256x3"]:

@@ -12,7 +12,7 @@ from d3_runtime.kernels.segments import Segments
 
 # A block this tall is widened into the cache and multiplied from there.
 WIDEN_ROWS = 1024
-DELTA_CHUNK = 64
+DELTA_CHUNK = 48
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, product: Callable[..., Tensor] = F.linear) -> Tensor:
@@ -27,15 +27,15 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, product: Callable[...
 
 
 def rms_norm(x: Tensor, scale: Tensor, eps: float) -> Tensor:
-    return F.rms_norm(x.float(), scale.shape, scale.float(), eps).to(x.dtype)
+    return _over_length(x.float(), 1 / x.shape[-1], eps).mul_(scale).to(x.dtype)
 
 
 def gated_rms_norm(x: Tensor, gate: Tensor, scale: Tensor, eps: float) -> Tensor:
-    return (rms_norm(x.float(), scale, eps) * F.silu(gate.float())).to(x.dtype)
+    return rms_norm(x.float(), scale, eps).mul_(F.silu(gate.float())).to(x.dtype)
 
 
 def swiglu(gate: Tensor, up: Tensor) -> Tensor:
-    return F.silu(gate) * up
+    return F.silu(gate).mul_(up)
 
 
 def causal_conv(x: Tensor, weight: Tensor, segments: Segments) -> Tensor:
@@ -48,7 +48,7 @@ def causal_conv(x: Tensor, weight: Tensor, segments: Segments) -> Tensor:
         for lag in range(1, min(len(taps), length)):
             out[start + lag : stop].addcmul_(x[start : stop - lag], taps[-1 - lag])
         start = stop
-    return F.silu(out).to(x.dtype)
+    return F.silu(out, inplace=True).to(x.dtype)
 
 
 def delta_rule(
@@ -65,37 +65,50 @@ def delta_rule(
 ) -> tuple[Tensor, Tensor | None]:
     """The gated delta rule. Per token: S *= exp(g); S += k (beta (v - k S)); out = q S."""
     heads, key_size = v.shape[1], k.shape[2]
-    q, k = (_unit(x.float()).repeat_interleave(heads // x.shape[1], dim=1) for x in (q, k))
+    q, k = _over_length(q.float(), key_size, key_size * 1e-6), _over_length(k.float(), 1, 1e-6)
+    if heads > k.shape[1]:
+        q, k = (x.repeat_interleave(heads // x.shape[1], dim=1) for x in (q, k))
     g = -a_log.float().exp() * F.softplus(a.float() + dt_bias.float())
-    columns = (q * key_size**-0.5, k, v.float(), g[..., None], b.float().sigmoid()[..., None])
+    columns = (q, k, v.float(), g[..., None], b.float().sigmoid()[..., None])
     sequences = zip(*(x.transpose(0, 1).split(segments.lengths, dim=1) for x in columns), strict=True)
     outputs, finals = [], []
     for index, sequence in enumerate(sequences):
-        state = k.new_zeros(heads, key_size, v.shape[2]) if initial is None else initial[index]
-        for chunk in zip(*(x.split(DELTA_CHUNK, dim=1) for x in sequence), strict=True):
-            out, state = _delta_chunk(state, *chunk)
+        state = None if initial is None else initial[index]
+        chunks = list(zip(*(x.split(DELTA_CHUNK, dim=1) for x in sequence), strict=True))
+        for chunk in chunks:
+            out, state = _delta_chunk(state, *chunk, goes_on=keep_final or chunk is not chunks[-1])
             outputs.append(out.transpose(0, 1))
-        if keep_final:
-            finals.append(state)
+        finals += [] if state is None else [state]
     return torch.cat(outputs).to(v.dtype), torch.stack(finals) if keep_final else None
 
 
-def _delta_chunk(state: Tensor, q: Tensor, k: Tensor, v: Tensor, g: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
-    """Many steps at once, all [heads, steps, size].
+def _delta_chunk(
+    state: Tensor | None, q: Tensor, k: Tensor, v: Tensor, g: Tensor, beta: Tensor, *, goes_on: bool
+) -> tuple[Tensor, Tensor | None]:
+    """Many steps at once, all [heads, steps, size]. No state is a state of zeros.
 
     What a step writes depends on the earlier writes of its chunk, which makes a unit triangular system.
     """
     g = g.cumsum(dim=1)
     decay = (g - g.mT).tril().exp().tril()  # [heads, to step, from step]; the inner tril keeps exp finite
     from_start = g.exp()
-    surprise = beta * (v - from_start * (k @ state))
-    writes = torch.linalg.solve_triangular(beta * decay * (k @ k.mT), surprise, upper=False, unitriangular=True)
-    out = torch.baddbmm(from_start * (q @ state), decay * (q @ k.mT), writes)
-    return out, torch.baddbmm(from_start[:, -1:] * state, (k * decay[:, -1, :, None]).mT, writes)
+    # Solving for the small inverse and multiplying is faster than solving for the wide values.
+    mixing = torch.linalg.solve_triangular(
+        beta * decay * (k @ k.mT), beta[..., 0].diag_embed(), upper=False, unitriangular=True
+    )
+    writes = mixing @ (v if state is None else torch.addcmul(v, from_start, k @ state, value=-1))
+    out = (decay * (q @ k.mT)) @ writes
+    if state is not None:
+        out.addcmul_(from_start, q @ state)
+    if not goes_on:
+        return out, None
+    written = k.mT @ (writes * decay[:, -1, :, None])
+    return out, written if state is None else written.addcmul_(from_start[:, -1:], state)
 
 
-def _unit(x: Tensor) -> Tensor:
-    return x * torch.rsqrt(x.square().sum(-1, keepdim=True) + 1e-6)
+def _over_length(x: Tensor, weight: float, eps: float) -> Tensor:
+    """x / sqrt(weight * |x|^2 + eps), in two passes over x where squaring it first would take three."""
+    return x * torch.rsqrt(torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() * weight + eps)
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, queries: Segments, keys: Segments, causal: bool) -> Tensor:
