@@ -54,7 +54,7 @@ def main() -> None:
         right, asked = rows["answer"] == rows["label"], rows["answered_by"] != "head"
         print(
             f"{title}: {count / seconds:.2f} chips/s, accuracy {right.mean():.0%} of {count}; the model answered "
-            f"{asked.mean():.0%} ({right[asked].mean():.0%} right) and was busy {busy[0] / seconds:.1%} of the time",
+            f"{asked.mean():.0%} ({right[asked].sum()} right) and was busy {busy[0] / seconds:.1%} of the time",
             flush=True,
         )
         return count / seconds

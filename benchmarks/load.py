@@ -65,6 +65,8 @@ def main() -> None:
         try:
             url = next(match[0] for line in server.stderr if (match := re.search(r"http://127\S+", line)))
             http = httpx.Client(base_url=url, timeout=600, limits=httpx.Limits(max_keepalive_connections=CLIENTS))
+            # Both sides have then seen every image.
+            list(pool.map(lambda request: http.post("/v1/systemone", json=request), requests))
             before, start, memory = in_process(), time.perf_counter(), []
             running = pool.map(client, range(CLIENTS))
             for _ in range(6):

@@ -93,7 +93,7 @@ def granule(work: Path) -> None:
 
 
 def write_million(work: Path) -> None:
-    small = eojev.run(write_granule(work / "a.tif", 64), "landcover", model=Stub, out=work / "run", tile=64)
+    small = eojev.run(write_granule(work / "sentinel2_l2a.tif", 64), "landcover", model=Stub, out=work / "run", tile=64)
     rng, question, count = np.random.default_rng(0), small.questions["cover"], 1_000_000
     rows, cols = np.divmod(np.arange(count), 1000)
     columns = answer_columns(question, rng.dirichlet(np.full(10, 0.3), count), "stub") | {
@@ -148,14 +148,16 @@ def cluster(work: Path) -> None:
     for workers, side in ((1, 16 * 16), (8, 16 * 64)):
         options = {"tile": 16, "workers": workers, "model": functools.partial(Stub, 0.05, 8)}
         rates[workers] = alone(
-            timed_run, write_granule(work / f"{workers}.tif", side), work / f"workers-{workers}", options
+            timed_run, write_granule(work / f"sentinel2_l2a_{workers}.tif", side), work / f"workers-{workers}", options
         )[0][0]
     print(f"{rates[1]:.1f} chips/s on 1 worker, {rates[8]:.1f} on 8: {rates[8] / rates[1] / 8:.0%} of linear")
 
 
 def million(work: Path) -> None:
     options = {"tile": 2, "workers": 2, "band_statistics": False, "model": functools.partial(Stub, 0, 512)}
-    (rate, memory), _, peak = alone(timed_run, write_granule(work / "a.tif", 2_000), work / "million", options)
+    (rate, memory), _, peak = alone(
+        timed_run, write_granule(work / "sentinel2_l2a.tif", 2_000), work / "million", options
+    )
     print(f"a million chips at {rate:.0f}/s; the driver's MiB by tenths: {memory.round()}, {peak:.0f} at the end")
 
 

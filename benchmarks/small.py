@@ -15,7 +15,11 @@ from eojev.models import SMALL_MODEL
 def main() -> None:
     transformers.logging.set_verbosity_error()
     model = eojev.load("small", device="cpu")
-    stock = transformers.pipeline("decision", model=SMALL_MODEL, device="cpu", dtype=torch.float32)
+    # With its default, that pipeline fails on this model's processor.
+    settings = transformers.DecisionConfig(sanitize_control_tokens=False)
+    stock = transformers.pipeline(
+        "decision", model=SMALL_MODEL, device="cpu", dtype=torch.float32, decision_config=settings
+    )
     stock.processor.image_processor.do_image_splitting = False
 
     def ask(*numbers: int):
@@ -35,7 +39,7 @@ def main() -> None:
         "three questions": ask(0, 1, 2),
         "three questions, pipeline in float32": lambda request: stock(as_pipeline_input(request)),
     }
-    seconds = measure.median_seconds(rivals, measure.requests(256, 3), repeats=9)
+    seconds = measure.median_seconds(rivals, measure.requests(256, 3), repeats=5)
     print(measure.describe_machine())
     for name, taken in seconds.items():
         print(f"{name:40} {taken:5.2f} s")

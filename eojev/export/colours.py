@@ -19,7 +19,7 @@ CUSTOMARY = (
     (r"residential|built|urban|building", "#d7301f"),
     (r"industr", "#8e44ad"),
     (r"road|highway|freeway", "#f06ec0"),
-    (r"cloud|snow", "#ffffff"),
+    (r"cloud|snow", "#b9b4f0"),
     (r"bare|\bland\b|soil", "#b5803f"),
 )
 NUMBER_COLOURS = "viridis"

@@ -127,6 +127,7 @@ def _palette(results: "Results", question: str) -> ScalarMappable:
         return ScalarMappable(Normalize(-0.5, len(asked.keys) - 0.5), ListedColormap(option_colours(asked) / 255))
     values = of_question(results.table.select(["question", "value"]), question)["value"].drop_null().to_numpy()
     low, high = np.percentile(values, (0, 99.5)) if len(values) else (0, 1)
+    low = min(low, asked.number.edges[0])  # Answers that hardly differ should not look far apart.
     return ScalarMappable(Normalize(low, max(high, low + 1e-6 * (abs(low) or 1))), NUMBER_COLOURS)
 
 

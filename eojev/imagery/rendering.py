@@ -109,7 +109,8 @@ class Rendering(BaseModel):
 
     def physical(self, stored: np.ndarray) -> np.ndarray:
         """Reflectance, decibels, or whatever the scale and offset make."""
-        values = (stored + np.float32(self.offset)) * np.float32(self.scale)
+        values = stored + np.float32(self.offset)
+        values *= np.float32(self.scale)
         if self.curve in ("power", "amplitude"):
             decibels = 10 * np.log10(np.maximum(values, 1e-10))
             return 2 * decibels - 83 if self.curve == "amplitude" else decibels  # JAXA's calibration factor

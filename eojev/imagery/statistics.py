@@ -21,5 +21,12 @@ def colour_statistics(images: Sequence[Image.Image], valid: np.ndarray | None = 
 
 def mean_and_deviation(bands: np.ndarray) -> np.ndarray:
     """Of each band of [bands, height, width], without its NaNs. A band with nothing else gives NaN."""
-    valid = [band[~np.isnan(band)] if np.isnan(band.sum()) else band for band in bands]
-    return np.array([(band.mean(), band.std()) if band.size else (np.nan, np.nan) for band in valid]).ravel()
+    found = np.full((len(bands), 2), np.nan)
+    for row, band in zip(found, bands.reshape(len(bands), -1), strict=True):
+        total = band.sum()
+        values = band[~np.isnan(band)] if np.isnan(total) else band
+        if values.size:
+            mean = (values.sum() if np.isnan(total) else total) / values.size
+            centred = values - mean
+            row[:] = mean, np.sqrt(np.einsum("i,i", centred, centred) / values.size)
+    return found.ravel()
