@@ -6,6 +6,7 @@ import logging
 import socket
 import threading
 import time
+import warnings
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -101,6 +102,8 @@ def _local_cluster(workers: int) -> Iterator[Any]:
         "distributed.admin.low-level-log-length": 100,
         "distributed.admin.log-length": 100,
     }
+    # The scheduler's health routes listen on 127.0.0.1 even with no dashboard, and move to a free port by themselves.
+    warnings.filterwarnings("ignore", "Port 8787 is already in use")
     with (
         dask.config.set(settings),
         # No memory limit: mapped weights count as a worker's own, though all workers share them.

@@ -20,7 +20,7 @@ from tests.engine.cases import QUESTIONS, flatten, picture, request
 from tests.support import command
 
 KIND = {"type": "choice", "instructions": "Which is it?", "criteria": dict.fromkeys(["photo", "satellite"])}
-TASK = {"questions": {"kind": KIND}}
+TASK = {"state": "A chip.", "questions": {"kind": KIND}}
 SHORT = ["--steps", 4, "--batch-size", 3, "--learning-rate", 0.003, "--device", "cpu", "--validation-share", 0.03]
 
 
@@ -67,7 +67,7 @@ def test_gradients_match_the_stock_layers(checkpoint):
 
 def test_it_learns_and_the_merged_checkpoint_is_the_adapted_model(chips, checkpoint, tmp_path, monkeypatch):
     cases = [
-        TASK | {"state": "", "images": [Image.open(path).resize((256, 256))]}
+        TASK | {"state": "A chip.", "images": [Image.open(path).resize((256, 256))]}
         for path in sorted(chips.glob("all/*/0[01].png"))
     ]
     unmerged, write = [], Adapters.write_merged
