@@ -52,6 +52,7 @@ SHAPES = {
 def backbone_config(shape: Shape) -> dict[str, Any]:
     return {
         "model_type": "qwen3_5",
+        "transformers_version": "5.17.0",
         "architectures": ["Qwen3_5Model"],
         "auto_map": {"AutoModel": "modeling_d3.D3Model"},
         "custom_pipelines": {"decision": {"impl": "pipeline_d3.D3Pipeline", "pt": ["AutoModel"]}},

@@ -20,6 +20,11 @@ def pytest_addoption(parser):
     parser.addoption("--real-weights", action="store_true", help="download EO-Jev (17 GB) and check its model card")
 
 
+def pytest_collectstart(collector):
+    if isinstance(collector, pytest.Session):  # before any test module imports it
+        import_stock_qwen_without_fla()
+
+
 def pytest_collection_modifyitems(items):
     import torch
 
@@ -31,7 +36,6 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     """Eight random layers in the published layout, with the real vocabulary."""
-    import_stock_qwen_without_fla()
     return write_checkpoint(tmp_path_factory.mktemp("checkpoints") / "tiny", SHAPES["tiny"])
 
 
