@@ -20,9 +20,8 @@ def pytest_addoption(parser):
     parser.addoption("--real-weights", action="store_true", help="download EO-Jev (17 GB) and check its model card")
 
 
-def pytest_collectstart(collector):
-    if isinstance(collector, pytest.Session):  # before any test module imports it
-        import_stock_qwen_without_fla()
+def pytest_collection():
+    import_stock_qwen_without_fla()  # before any test module imports it
 
 
 def pytest_collection_modifyitems(items):
