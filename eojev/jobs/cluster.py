@@ -52,6 +52,7 @@ class Cluster:
         self._client, self._plugin = client, plugin
         if not client.nthreads():
             log.warning("The scheduler has no workers yet; waiting for one.")
+        log.info("The workers are loading the model...")
         self.manifest, self._batch_size = _result(client.submit(_introduce, plugin, pure=False))
 
     def batches(self, indices: np.ndarray) -> Generator[Batch]:

@@ -18,7 +18,7 @@ from d3_runtime.placement import Placement
 from tests.engine.cases import largest_difference, request
 
 CPU = Placement(torch.device("cpu"), torch.float32)
-LENGTHS = (1, 63, 64, 65, 2, 130)
+LENGTHS = (1, 63, 64, 65, 2, 130, 47, 48, 49)
 SEGMENTS = Segments.of(LENGTHS, CPU.device)
 
 
