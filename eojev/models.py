@@ -16,6 +16,10 @@ DEFAULT_MODEL = "mx297/EO-Jev"
 SMALL_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 
 
+def is_server(model: object) -> bool:
+    return isinstance(model, str) and model.startswith(("http://", "https://"))
+
+
 def load(
     name: str | os.PathLike[str] = DEFAULT_MODEL,
     *,
@@ -30,7 +34,7 @@ def load(
     to bfloat16 on a GPU and float32 on a CPU. A server takes `api_key`, `timeout`, `retries` and `concurrency`.
     """
     log.info("Loading %s...", d3_runtime.without_secrets(str(name)))
-    if str(name).startswith(("http://", "https://")):
+    if is_server(name):
         if device or dtype or revision:
             raise InputError("a server chooses its own device, dtype and revision")
         return d3_runtime.connect(str(name), image_reader=_read_images, **client_options)

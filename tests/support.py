@@ -45,6 +45,15 @@ class ChannelModel(DecisionModel):
         return Logits(np.resize(pixels.max((0, 1)) / 32, len(question.keys)), 1, features)
 
 
+class Interrupted(ChannelModel):
+    """Meets Ctrl-C in its third batch."""
+
+    def logits(self, requests):
+        if self.calls == 2:
+            raise KeyboardInterrupt
+        return super().logits(requests)
+
+
 def _describe(pixels):
     """How sharply the brightness changes across and down, which colour statistics cannot tell."""
     return np.array([np.abs(np.diff(pixels.astype(float), axis=axis)).sum() / pixels.size for axis in (0, 1)])

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection
+from pathlib import Path
 
 import pyarrow.parquet as pq
 
@@ -32,10 +33,10 @@ def apply(
     A label that contradicts an earlier one is an error, unless `relabel` is set. `remove` takes any of "head",
     "policy" and "labels" off the run.
     """
-    folder = open_run(run).folder
+    folder = run.folder if isinstance(run, Results) else RunFolder(Path(run).expanduser())
+    manifest = Manifest.read(folder.path)  # before the lock, which would make a folder for a mistyped name
     with folder.locked():
         results = open_run(folder.path)
-        manifest = results.manifest
         if manifest.escalation and (head or policy or set(remove) - {"labels"}):
             raise InputError("the head and policy of a cascade decided who answered; start another run to change them")
         if unknown := set(remove) - {"head", "policy", "labels"}:
@@ -88,13 +89,12 @@ def store(folder: RunFolder, head: Head | None, policy: Policy | None) -> None:
 
 
 def rebuild(folder: RunFolder, manifest: Manifest, *, with_policy: bool = True) -> Results:
-    bare = Results(folder, manifest, folder.assemble(manifest))
-    table = bare.table
+    results = Results(folder, manifest, folder.assemble(manifest))
     if not manifest.escalation:  # A cascade's parts are final.
-        if head := bare.head:
-            table = head.answer(table, feature_blocks(folder.feature_files(), head.features))
-        if with_policy and (policy := bare.policy):
-            table = policy.apply(table)
+        if head := results.head:
+            results.table = head.answer(results.table, feature_blocks(folder.feature_files(), head.features))
+        if with_policy and results.policy:
+            results.table = results.policy.apply(results.table)
     if folder.applied("labels").exists():
-        table = with_labels(table, pq.read_table(folder.applied("labels")))
-    return Results(folder, manifest, table)
+        results.table = with_labels(results.table, pq.read_table(folder.applied("labels")))
+    return results

@@ -11,7 +11,7 @@ from eojev.errors import InputError
 from eojev.heads.head import Head
 from eojev.jobs.manifest import Escalation, Manifest, ModelIdentity
 from eojev.jobs.plan import Plan
-from eojev.models import ModelChoice
+from eojev.models import ModelChoice, is_server
 from eojev.predict import Batch, Cascade, Predictor
 from eojev.sources import Source, SourceSpec
 from eojev.task import Task
@@ -47,7 +47,7 @@ class Job:
         """Local models that were left to choose their device get this one."""
 
         def placed(loader: Loader | None) -> Loader | None:
-            if isinstance(loader, ModelChoice) and loader.device in (None, "cuda") and "://" not in loader.name:
+            if isinstance(loader, ModelChoice) and loader.device in (None, "cuda") and not is_server(loader.name):
                 return replace(loader, device=device)
             return loader
 

@@ -18,7 +18,7 @@ from eojev.jobs.folder import RunFolder
 from eojev.jobs.job import Job, Workforce
 from eojev.jobs.manifest import Manifest
 from eojev.jobs.plan import Plan
-from eojev.models import DEFAULT_MODEL, ModelLike, loader_of
+from eojev.models import DEFAULT_MODEL, ModelLike, is_server, loader_of
 from eojev.predict import Batch
 from eojev.progress import progress
 from eojev.results import Results
@@ -70,7 +70,7 @@ def run(
     folder, load_model = RunFolder(Path(out).expanduser()), loader_of(model, device, dtype)
     load_second = load_model if escalate is True else None
     if not isinstance(escalate, bool):
-        is_local_name = isinstance(escalate, str | os.PathLike) and "://" not in str(escalate)
+        is_local_name = isinstance(escalate, str | os.PathLike) and not is_server(escalate)
         load_second = loader_of(escalate, *([device, dtype] if is_local_name else []))
     with folder.locked(), contextlib.ExitStack() as stack:
         plan = _plan(chips, folder, head, fast, band_statistics)
@@ -82,17 +82,17 @@ def run(
         _check(folder, manifest := workforce.manifest, head, policy)
         if differences := list(expected.source_differences(manifest)):
             raise RunError(f"the workers do not see the same source as this process: {differences[0]}")
-        todo = folder.unfinished(len(chips))
+        remaining = folder.unfinished(len(chips))
         folder.write_manifest(manifest)
-        folder.track_files(chips, todo)
+        folder.track_files(chips, remaining)
         folder.results_file.unlink(missing_ok=True)
         applied.store(folder, head, policy)
         if chips.attributes:
             folder.write_attributes(chips.attributes)
-        if len(todo) < len(chips):
-            log.info("Resuming: %d of %d chips are done.", len(chips) - len(todo), len(chips))
-        with contextlib.closing(workforce.batches(todo)) as batches:
-            _store(batches, folder, chips, len(chips) - len(todo))
+        if len(remaining) < len(chips):
+            log.info("Resuming: %d of %d chips are done.", len(chips) - len(remaining), len(chips))
+        with contextlib.closing(workforce.batches(remaining)) as batches:
+            _store(batches, folder, chips, len(chips) - len(remaining))
         stack.close()
         results = applied.rebuild(folder, manifest)
         save_backdrops(folder, chips, results.table)

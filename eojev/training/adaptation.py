@@ -17,7 +17,7 @@ from eojev.files import locked
 from eojev.imagery.recipes import report
 from eojev.jobs.manifest import ModelIdentity
 from eojev.labels import LabelsLike
-from eojev.models import DEFAULT_MODEL, load
+from eojev.models import DEFAULT_MODEL, is_server, load
 from eojev.progress import progress
 from eojev.sources import Source, SourceSpec, open_source
 from eojev.task import Task, TaskLike
@@ -61,7 +61,7 @@ def adapt(
         recipe = Recipe(**{name: options.pop(name) for name in list(options) if name in Recipe.model_fields})
     except ValidationError as error:
         raise InputError(explain(error)) from None
-    if not isinstance(model, str | os.PathLike) or "://" in str(model):
+    if not isinstance(model, str | os.PathLike) or is_server(model):
         raise InputError("adapt takes the name or folder of a local model; a server has no weights to train")
     accelerator = Accelerator(cpu=str(device) == "cpu")
     if not accelerator.is_main_process:

@@ -11,7 +11,7 @@ import rasterio
 import eojev
 from d3_runtime import DecisionError, RequestError
 from eojev.jobs.folder import RunFolder
-from tests.support import COLOUR, TASK, ChannelModel, ground, write_raster
+from tests.support import COLOUR, TASK, ChannelModel, Interrupted, ground, write_raster
 
 
 @pytest.fixture
@@ -40,12 +40,6 @@ def test_a_run_killed_at_random_moments_equals_an_uninterrupted_one(tmp_path):
 
 
 def test_ctrl_c_keeps_what_was_finished_and_it_can_be_opened(scene, tmp_path):
-    class Interrupted(ChannelModel):
-        def logits(self, requests):
-            if self.calls == 2:
-                raise KeyboardInterrupt
-            return super().logits(requests)
-
     with pytest.raises(KeyboardInterrupt):
         eojev.run(scene, TASK, model=Interrupted(), out=tmp_path / "run", tile=8)
     assert eojev.open_run(tmp_path / "run").statuses() == {"ok": 16}

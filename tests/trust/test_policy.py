@@ -6,7 +6,7 @@ import rasterio
 
 import eojev
 from d3_runtime import DecisionError
-from tests.support import COLOUR, TASK, ChannelModel, command, write_labels
+from tests.support import COLOUR, TASK, ChannelModel, Interrupted, command, write_labels
 
 
 def test_a_policy_accepts_the_same_in_apply_in_run_and_in_a_script(run, audit, truth, world, tmp_path):
@@ -104,12 +104,6 @@ def test_estimate_gives_counts_and_areas_around_the_truth(run, audit, truth):
 
 
 def test_an_unfinished_run_cannot_be_audited(world, tmp_path):
-    class Interrupted(ChannelModel):
-        def logits(self, requests):
-            if self.calls == 3:
-                raise KeyboardInterrupt
-            return super().logits(requests)
-
     with pytest.raises(KeyboardInterrupt):
         eojev.run(world[0] / "scene.tif", TASK, model=Interrupted(), out=tmp_path, tile=8)
     for arguments in (["review", "--random", 5, "-o", tmp_path / "a.html"], ["calibrate"], ["estimate"]):
