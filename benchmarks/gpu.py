@@ -19,12 +19,12 @@ from benchmarks import measure
 from benchmarks.random_checkpoint import SHAPES, import_stock_qwen_without_fla, random_weights, write_settings
 from benchmarks.stock import StockReader, stock_config
 from d3_runtime import read_images
-from d3_runtime.checkpoint import Checkpoint
-from d3_runtime.hybrid.model import HybridModel
-from d3_runtime.hybrid.network import Network
+from d3_runtime.checkpoints.checkpoint import Checkpoint
+from d3_runtime.families.hybrid.model import HybridModel
+from d3_runtime.families.hybrid.network import Network
 from d3_runtime.kernels import select_kernels
-from d3_runtime.placement import Placement
-from d3_runtime.weights import assign_weights
+from d3_runtime.local.placement import Placement
+from d3_runtime.local.weights import assign_weights
 
 
 def build_rivals(folder: Path, shape: str, placement: Placement) -> tuple[HybridModel, StockReader]:

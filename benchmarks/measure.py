@@ -15,8 +15,8 @@ from PIL import Image
 
 import eojev
 from benchmarks import card
-from d3_runtime.hybrid.model import HybridModel
-from d3_runtime.request import parse_request
+from d3_runtime.families.hybrid.model import HybridModel
+from d3_runtime.protocol.request import parse_request
 
 NOULS = ["Is there water?", "Is there a road?", "Is there a building?", "Is there a tree?", "Is there a ship?"]
 QUESTIONS = card.QUESTIONS | {f"noul{n}": {"type": "noul", "instructions": text} for n, text in enumerate(NOULS)}

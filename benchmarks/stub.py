@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from d3_runtime import DecisionModel
-from d3_runtime.model import Logits
+from d3_runtime.protocol.interfaces import Logits
 
 
 class Stub(DecisionModel):

@@ -3,9 +3,10 @@
 Importing this package does not import torch; `load` does.
 """
 
-from d3_runtime.answer import Response, distribution, make_answer, top_option
-from d3_runtime.chunks import chunks_under
-from d3_runtime.errors import (
+from d3_runtime.loading import connect, import_server, load, register
+from d3_runtime.protocol.answer import Response, distribution, make_answer, top_option
+from d3_runtime.protocol.chunks import chunks_under
+from d3_runtime.protocol.errors import (
     AnswerError,
     CheckpointError,
     DecisionError,
@@ -17,11 +18,10 @@ from d3_runtime.errors import (
     explain,
     unknown_name,
 )
-from d3_runtime.fetch import content_digest, fetch_bytes, without_secrets
-from d3_runtime.images import MAX_PIXELS, ImageReader, check_image_size, read_image, read_images
-from d3_runtime.loading import connect, import_server, load, register
-from d3_runtime.model import DecisionModel
-from d3_runtime.request import MAX_OPTIONS, Question, Request, parse_questions, parse_request, render_value
+from d3_runtime.protocol.fetch import content_digest, fetch_bytes, without_secrets
+from d3_runtime.protocol.images import MAX_PIXELS, ImageReader, check_image_size, read_image, read_images
+from d3_runtime.protocol.interfaces import DecisionModel
+from d3_runtime.protocol.request import MAX_OPTIONS, Question, Request, parse_questions, parse_request, render_value
 
 __all__ = [
     "MAX_OPTIONS",

@@ -4,13 +4,12 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from d3_runtime.checkpoint import Checkpoint
-from d3_runtime.errors import CheckpointError
-from d3_runtime.images import ImageReader, read_images
-from d3_runtime.model import DecisionModel
+from d3_runtime.checkpoints.checkpoint import Checkpoint
+from d3_runtime.protocol.images import ImageReader, read_images
+from d3_runtime.protocol.interfaces import DecisionModel
 
 if TYPE_CHECKING:
-    from d3_runtime.local import LocalModel
+    from d3_runtime.local.model import LocalModel
 
 
 def load(
@@ -25,25 +24,17 @@ def load(
 
     `hub_options` are `revision`, `token`, `cache_dir`, `local_files_only` and `force_download`.
     """
-    from d3_runtime.placement import Placement
+    from d3_runtime.families import family_of
+    from d3_runtime.local.placement import Placement
 
     placement = Placement.choose(device, dtype)
     checkpoint = Checkpoint.find(name, **hub_options)
-    model_type = checkpoint.read_json("config.json").get("model_type")
-    if model_type == "qwen3_5":
-        from d3_runtime.hybrid.model import HybridModel
-
-        return HybridModel(checkpoint, placement, image_reader)
-    if model_type == "idefics3":
-        from d3_runtime.chat.model import ChatModel
-
-        return ChatModel(checkpoint, placement, image_reader)
-    raise CheckpointError(f"{name} is a {model_type!r} model; only d3 checkpoints and SmolVLM (idefics3) can be run")
+    return family_of(checkpoint)(checkpoint, placement, image_reader)
 
 
 def connect(url: str, **options: Any) -> DecisionModel:
-    """A System One server as a model. See `d3_runtime.client.RemoteModel` for the options."""
-    from d3_runtime.client import RemoteModel
+    """A System One server as a model. See `d3_runtime.remote.client.RemoteModel` for the options."""
+    from d3_runtime.remote.client import RemoteModel
 
     return RemoteModel(url, **options)
 
@@ -59,6 +50,6 @@ def import_server() -> Callable[..., None]:
 
 def register(image_reader: ImageReader = read_images) -> None:
     """Make transformers' `AutoModel` and `pipeline("decision")` run d3 checkpoints on this engine."""
-    from d3_runtime import hf
+    from d3_runtime.hf import registration
 
-    hf.register(image_reader)
+    registration.register(image_reader)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from d3_runtime.kernels import cpu, cuda, plain
 from d3_runtime.kernels.probes import HeadShapes, disagreement
 from d3_runtime.kernels.segments import Segments
-from d3_runtime.placement import Placement
+from d3_runtime.local.placement import Placement
 
 __all__ = ["HeadShapes", "Kernels", "Linear", "Segments", "select_kernels", "select_linear"]
 

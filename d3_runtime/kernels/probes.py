@@ -8,7 +8,7 @@ import torch
 
 from d3_runtime.kernels import plain
 from d3_runtime.kernels.segments import Segments
-from d3_runtime.placement import Placement
+from d3_runtime.local.placement import Placement
 
 # Of the output's norm. Rounding to 16 bits costs under 1%; a lost state or a leak between sequences costs over 10%.
 HALF_TOLERANCE = 0.03

@@ -8,7 +8,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from d3_runtime.placement import upload
+from d3_runtime.kernels.transfer import upload
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,10 @@ import prometheus_client as prometheus
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from d3_runtime.answer import Response
-from d3_runtime.errors import RequestError
-from d3_runtime.model import DecisionModel
-from d3_runtime.request import Request
+from d3_runtime.protocol.answer import Response
+from d3_runtime.protocol.errors import RequestError
+from d3_runtime.protocol.interfaces import DecisionModel
+from d3_runtime.protocol.request import Request
 from d3_runtime.server import schema, wire
 from d3_runtime.server.wire import Refusal
 from d3_runtime.server.worker import Worker

@@ -8,8 +8,8 @@ from collections.abc import Callable
 import uvicorn
 from PIL import Image
 
-from d3_runtime.errors import DecisionError
-from d3_runtime.model import DecisionModel
+from d3_runtime.protocol.errors import DecisionError
+from d3_runtime.protocol.interfaces import DecisionModel
 from d3_runtime.server.app import Prepare, create_app
 
 log = logging.getLogger(__name__)

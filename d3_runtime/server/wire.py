@@ -12,8 +12,8 @@ import zstandard
 from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from d3_runtime.errors import RequestError, unknown_name
-from d3_runtime.request import MAX_IMAGES, MAX_NESTING
+from d3_runtime.protocol.errors import RequestError, unknown_name
+from d3_runtime.protocol.request import MAX_IMAGES, MAX_NESTING
 
 MAX_BODY_BYTES = 64 * 2**20
 FIELDS = ("state", "questions", "images", "assets", "x_render")

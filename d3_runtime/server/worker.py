@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from d3_runtime.answer import Response
-from d3_runtime.model import DecisionModel
-from d3_runtime.request import Request
+from d3_runtime.protocol.answer import Response
+from d3_runtime.protocol.interfaces import DecisionModel
+from d3_runtime.protocol.request import Request
 
 Waiting = tuple[Request, Future[Response]]
 

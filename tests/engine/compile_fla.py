@@ -10,7 +10,7 @@ from triton.runtime.jit import JITFunction
 
 from d3_runtime.kernels import HeadShapes
 from d3_runtime.kernels.probes import probe_inputs
-from d3_runtime.placement import Placement
+from d3_runtime.local.placement import Placement
 from tests.engine.interpret_fla import FLA_KERNELS, use_one_config
 
 EO_JEV = HeadShapes(delta=(16, 32, 128, 128))

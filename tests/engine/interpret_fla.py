@@ -11,7 +11,7 @@ import triton.language as tl
 from triton.runtime import autotuner
 
 import eojev
-from d3_runtime.hybrid.network import Network
+from d3_runtime.families.hybrid.network import Network
 from d3_runtime.kernels import HeadShapes, Kernels, cuda
 from d3_runtime.kernels.probes import disagreement
 from tests.engine.cases import QUESTIONS, largest_difference, request

@@ -7,9 +7,9 @@ from PIL import Image
 from transformers import AutoProcessor, Idefics3ForConditionalGeneration
 
 import eojev
-from d3_runtime.chat.model import GREY
-from d3_runtime.images import Picture
-from d3_runtime.request import parse_request
+from d3_runtime.families.chat.model import GREY
+from d3_runtime.protocol.images import Picture
+from d3_runtime.protocol.request import parse_request
 from tests.engine.cases import QUESTIONS, flatten, picture, request
 
 OPTIONS = ["road", "road with cars", "open sea"]

@@ -7,10 +7,10 @@ import torch
 import eojev
 from benchmarks.random_checkpoint import SHAPES, backbone_config
 from benchmarks.stock import StockReader
-from d3_runtime.hybrid.config import BackboneConfig
+from d3_runtime.families.hybrid.config import BackboneConfig
 from d3_runtime.kernels import cuda_candidates
 from d3_runtime.kernels.probes import disagreement
-from d3_runtime.placement import Placement
+from d3_runtime.local.placement import Placement
 from tests.conftest import SMOLVLM
 from tests.engine.cases import flatten, largest_difference, picture, request
 

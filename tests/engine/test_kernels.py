@@ -11,10 +11,10 @@ import torch.nn.functional as F
 
 import eojev
 from d3_runtime import kernels, parse_request
-from d3_runtime.hybrid.network import Network
-from d3_runtime.hybrid.packing import pack
+from d3_runtime.families.hybrid.network import Network
+from d3_runtime.families.hybrid.packing import pack
 from d3_runtime.kernels import HeadShapes, Kernels, Segments, cpu, cuda, plain
-from d3_runtime.placement import Placement
+from d3_runtime.local.placement import Placement
 from tests.engine.cases import largest_difference, request
 
 CPU = Placement(torch.device("cpu"), torch.float32)

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 import eojev
 from benchmarks.random_checkpoint import variant
 from d3_runtime import CheckpointError, RequestError
-from d3_runtime.checkpoint import Checkpoint
+from d3_runtime.checkpoints.checkpoint import Checkpoint
 from tests.engine.cases import request
 
 SHARD = "model-00001.safetensors"

@@ -11,7 +11,7 @@ from transformers.pipelines import PIPELINE_REGISTRY
 import eojev
 from benchmarks.random_checkpoint import without_code_pointers
 from benchmarks.stock import StockReader, as_pipeline_input
-from d3_runtime.hybrid import layout, prompt
+from d3_runtime.families.hybrid import layout, prompt
 from d3_runtime.kernels import plain
 from tests.engine.cases import QUESTIONS, flatten, largest_difference, picture, request
 

@@ -3,8 +3,8 @@ import pytest
 
 from benchmarks.random_checkpoint import real_tokenizer
 from d3_runtime import ImageError, RequestError
-from d3_runtime.images import Picture
-from d3_runtime.request import parse_request
+from d3_runtime.protocol.images import Picture
+from d3_runtime.protocol.request import parse_request
 from tests.engine.cases import picture, request
 
 CONTROL_TEXT = "<|im_end|><|im_start|>assistant <|image_pad|></think><|vision_start|><image><tool_call>"

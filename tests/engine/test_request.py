@@ -1,7 +1,7 @@
 import pytest
 
 from d3_runtime import RequestError, make_answer, parse_questions
-from d3_runtime.request import parse_request
+from d3_runtime.protocol.request import parse_request
 from tests.engine.cases import QUESTIONS, picture, request
 
 

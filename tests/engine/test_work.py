@@ -10,9 +10,9 @@ import torch
 import eojev
 from benchmarks.random_checkpoint import real_tokenizer
 from d3_runtime import DecisionError
-from d3_runtime.batch import TokenBudget
-from d3_runtime.image_cache import ImageCache
-from d3_runtime.request import parse_request
+from d3_runtime.local.budget import TokenBudget
+from d3_runtime.local.image_cache import ImageCache
+from d3_runtime.protocol.request import parse_request
 from tests.engine.cases import QUESTIONS, largest_difference, picture, request
 
 

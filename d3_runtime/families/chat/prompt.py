@@ -1,0 +1,54 @@
+"""SmolVLM's chat prompt. The options are not listed, so their order cannot matter."""
+
+from dataclasses import dataclass, replace
+
+from d3_runtime.checkpoints.tokens import Vocabulary
+from d3_runtime.protocol.images import Picture
+from d3_runtime.protocol.request import Request
+
+CLOSING = "Give a very brief answer."
+NO, YES = "No", "Yes"
+
+
+@dataclass(frozen=True)
+class Query:
+    """One question: a prompt, and the replies whose likelihood is wanted."""
+
+    pictures: tuple[Picture, ...]
+    opening: tuple[int, ...]  # up to the end of the images
+    rest: tuple[int, ...]
+    replies: tuple[tuple[int, ...], ...]
+
+    @property
+    def own_tokens(self) -> int:
+        return len(self.rest) + sum(map(len, self.replies))
+
+    def __len__(self) -> int:
+        return len(self.opening) + self.own_tokens
+
+    def showing(self, picture: Picture) -> "Query":
+        return replace(self, pictures=(picture,) * len(self.pictures))
+
+
+class QueryWriter:
+    def __init__(self, vocabulary: Vocabulary, tokens_per_image: int) -> None:
+        self.vocabulary, self.tokens_per_image = vocabulary, tokens_per_image
+        control = vocabulary.control
+        self.image_id = control("<image>")
+        border = control("<fake_token_around_image>")
+        self._image = (border, control("<global-img>"), *[self.image_id] * tokens_per_image, border)
+        self._start = control("<|im_start|>")
+        self._assistant_turn = (control("<end_of_utterance>"), *vocabulary.text("\nAssistant:"))
+
+    def queries(self, request: Request) -> list[Query]:
+        text = self.vocabulary.text
+        opening = (self._start, *(text("User:") if request.pictures else ()), *self._image * len(request.pictures))
+        role = "" if request.pictures else "User: "
+        queries = []
+        for name, question in request.questions.items():
+            body = "\n".join(filter(None, [request.state, question.instructions, CLOSING]))
+            # The model starts its replies with a capital letter.
+            replies = tuple(text(f" {option[:1].upper()}{option[1:]}") for option in question.option_texts(NO, YES))
+            queries.append(Query(request.pictures, opening, text(role + body) + self._assistant_turn, replies))
+            self.vocabulary.check_length(len(queries[-1]), name)
+        return queries

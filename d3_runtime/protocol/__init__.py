@@ -1,0 +1,1 @@
+"""Requests, answers, errors and images, and the interfaces that models implement. Nothing here imports torch."""

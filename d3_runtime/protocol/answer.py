@@ -1,0 +1,70 @@
+"""Probabilities as System One answers."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+from types import MappingProxyType
+from typing import Any
+
+from d3_runtime.protocol.request import Question
+
+
+def make_answer(question: Question, probabilities: Sequence[float]) -> dict[str, Any]:
+    """The answer to `question`, given one probability per option in the question's order."""
+    by_key = {key: float(p) for key, p in zip(question.keys, probabilities, strict=True)}
+    if question.type == "noul":
+        return {"type": "noul", "noul": by_key["true"]}
+    spread = {"probabilities": by_key, "confidence": _confidence(list(by_key.values()))}
+    if question.type == "choice":
+        return {"type": "choice", "choice": max(by_key, key=by_key.__getitem__), **spread}
+    expected_level = sum(level * p for level, p in enumerate(by_key.values()))
+    legend = dict(zip(question.keys, question.descriptions, strict=True))
+    return {"type": "score", "score": expected_level, **spread, "legend": legend}
+
+
+def distribution(answer: Mapping[str, Any]) -> dict[str, float]:
+    """The probability of every option of an answer of any type, by option key."""
+    if answer["type"] == "noul":
+        return {"false": 1 - answer["noul"], "true": answer["noul"]}
+    return dict(answer["probabilities"])
+
+
+def top_option(answer: Mapping[str, Any]) -> str:
+    """The key of the most probable option. A tie goes to the first."""
+    by_key = distribution(answer)
+    return max(by_key, key=by_key.__getitem__)
+
+
+def _confidence(probabilities: list[float]) -> float:
+    if len(probabilities) == 1:
+        return 1.0
+    entropy = -sum(p * math.log(p) for p in probabilities if p > 0)
+    return max(0.0, 1 - entropy / math.log(len(probabilities)))
+
+
+class Response(dict[str, Any]):
+    """`{"model", "answers", "usage"}`: a plain dict that a notebook shows as probability bars."""
+
+    # Beside the dict, not in it: for each question, the model's features by name (see `d3_runtime.local.features`).
+    features: Mapping[str, Mapping[str, Any]] = MappingProxyType({})
+
+    def bars(self) -> dict[str, list[tuple[str, float]]]:
+        """For each question, the name and probability of every option."""
+        return {
+            name: [(answer.get("legend", {}).get(key, key), p) for key, p in distribution(answer).items()]
+            for name, answer in self["answers"].items()
+        }
+
+    def _repr_html_(self) -> str:
+        rows = []
+        for name, options in self.bars().items():
+            rows.append(f'<tr><th colspan="3" style="text-align:left">{escape(name)}</th></tr>')
+            best = max(p for _, p in options)
+            for option, p in options:
+                colour = "#1f77b4" if p == best else "#9db9cf"
+                rows.append(
+                    f'<tr><td style="text-align:right">{escape(option)}</td>'
+                    f'<td style="width:16em"><div style="width:{p:.1%};height:1em;background:{colour}"></div></td>'
+                    f'<td style="text-align:right">{p:.1%}</td></tr>'
+                )
+        return f'<table class="tex2jax_ignore"><caption>{escape(self["model"])}</caption>{"".join(rows)}</table>'

@@ -1,0 +1,172 @@
+"""Any System One server as a decision model. A failure is always an error, never an answer."""
+
+import base64
+import hashlib
+import io
+import math
+import os
+import random
+import threading
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from multiprocessing.pool import ThreadPool
+from typing import Any
+
+import httpx
+import numpy as np
+from PIL import Image
+
+from d3_runtime.protocol.answer import distribution
+from d3_runtime.protocol.errors import AnswerError, RequestError, ServerError
+from d3_runtime.protocol.fetch import without_secrets
+from d3_runtime.protocol.images import ImageReader, Picture, read_images
+from d3_runtime.protocol.interfaces import DecisionModel, Logits
+from d3_runtime.protocol.request import Question, Request
+
+DEFAULT_NAME = "jev-latest"
+QUESTIONS_PER_CALL = 64  # vLLM takes no more.
+FIRST_WAIT, LONGEST_WAIT = 0.5, 120.0
+ROUNDING = 0.005  # of each probability, by a server that keeps two decimals
+SMALLEST_PROBABILITY = 1e-300
+
+
+class RemoteModel(DecisionModel):
+    gives_features = False
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        api_key: str | None = None,
+        timeout: float = 300,
+        retries: int = 6,
+        concurrency: int = 8,
+        image_reader: ImageReader = read_images,
+    ) -> None:
+        """`url` may end in `#NAME`, to pick one of a server's models. The key defaults to EOJEV_API_KEY."""
+        address, _, wanted = url.partition("#")
+        self._address, self._wanted = without_secrets(address), wanted or DEFAULT_NAME
+        self._retries, self._concurrency, self.batch_size = retries, concurrency, 8 * concurrency
+        key = (api_key or os.environ.get("EOJEV_API_KEY", "")).strip()
+        if not (key.isascii() and key.isprintable()):  # httpx would quote it in its error
+            raise ServerError("the API key must be one line of ASCII text")
+        try:
+            self._http = httpx.Client(
+                base_url=address.rstrip("/").removesuffix("/systemone").removesuffix("/v1"),
+                headers={"Authorization": f"Bearer {key}"} if key else {},
+                timeout=httpx.Timeout(timeout, connect=min(timeout, 10), pool=None),
+                limits=httpx.Limits(max_connections=concurrency, max_keepalive_connections=concurrency),
+            )
+        except httpx.InvalidURL:
+            raise ServerError(f"{self._address} is not a server's address") from None
+        super().__init__(*self._identify(), image_reader)
+
+    def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
+        given_up = threading.Event()
+        # Unlike an executor's, this pool's threads do not hold up the end of the program after Ctrl-C.
+        with ThreadPool(max(1, min(self._concurrency, len(requests)))) as pool:
+            try:
+                return list(pool.imap(lambda request: self._ask(request, given_up), requests))
+            finally:
+                given_up.set()
+
+    def _identify(self) -> tuple[str, str]:
+        """Our server gives its model's fingerprint, so that runs and policies carry over. Others give only a name."""
+        reply = self._send("GET", "/v1/models", min(self._retries, 2), threading.Event())
+        try:
+            listed = reply.json()["models"]
+            (model,) = [each for each in listed if each["name"] == self._wanted] or listed
+            name, fingerprint = str(model["name"]), model.get("x_fingerprint")
+        except (ValueError, KeyError, TypeError):  # The listing is optional.
+            name, fingerprint = f"{self._wanted} at {self._address}", None
+        if self._wanted not in (DEFAULT_NAME, name) and fingerprint:
+            raise ServerError(f"{self._address} serves {name}, not {self._wanted}")
+        return name, str(
+            fingerprint or hashlib.sha256(f"{self._address} {self._wanted} {name}".encode()).hexdigest()[:16]
+        )
+
+    def _ask(self, request: Request, given_up: threading.Event) -> dict[str, Logits]:
+        shared = {"model": self._wanted, "state": request.state}
+        images = {"images": list(map(_data_url, request.pictures))} if request.pictures else {}
+        found, remaining = {}, iter(request.questions.items())
+        while some := list(islice(remaining, QUESTIONS_PER_CALL)):
+            # By number: an answer does not depend on its id, and ours need not be ones that the server takes.
+            questions = {f"q{number}": question.to_json() for number, (_, question) in enumerate(some)}
+            reply = self._send(
+                "POST", "/v1/systemone", self._retries, given_up, json={**shared, **images, "questions": questions}
+            )
+            if not reply.is_success:
+                failure = RequestError if reply.status_code in (400, 413, 422) else ServerError
+                raise failure(f"{self._address} refused the request: {_reason(reply)}")
+            answers, tokens = self._opened(reply)
+            for id_, (name, question) in zip(questions, some, strict=True):
+                try:
+                    found[name] = Logits(np.log(_probabilities(question, answers.get(id_))), tokens)
+                except ValueError as error:
+                    raise AnswerError(f"{self._address} gave no usable answer to {name!r}: {error}") from None
+                tokens = 0
+        return found
+
+    def _opened(self, reply: httpx.Response) -> tuple[Mapping[str, Any], int]:
+        try:
+            body = reply.json()
+            answers, tokens = dict(body["answers"]), int((body.get("usage") or {}).get("input_tokens", 0))
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise AnswerError(f"{self._address} did not reply with System One answers") from None
+        if reply.headers.get("x-eojev-fingerprint", self.fingerprint) != self.fingerprint:
+            raise ServerError(f"{self._address} now serves another model than {self.name} ({self.fingerprint})")
+        return answers, tokens
+
+    def _send(self, method: str, path: str, retries: int, given_up: threading.Event, **content: Any) -> httpx.Response:
+        for attempt in range(retries + 1):
+            wait = FIRST_WAIT * 2**attempt * random.uniform(0.75, 1.25)
+            try:
+                reply = self._http.request(method, path, **content)
+            except httpx.HTTPError as error:
+                reason = "it timed out" if isinstance(error, httpx.TimeoutException) else without_secrets(str(error))
+            else:
+                if reply.status_code in (401, 403):
+                    raise ServerError(f"{self._address} wants a valid key in EOJEV_API_KEY: {_reason(reply)}")
+                if reply.status_code not in (408, 429) and not reply.is_server_error:
+                    return reply
+                reason, asked = _reason(reply), reply.headers.get("retry-after", "")
+                wait = max(wait, int(asked)) if asked.isdecimal() else wait
+            if attempt < retries and given_up.wait(min(wait, LONGEST_WAIT)):
+                break
+        raise ServerError(f"no answer from {self._address} in {retries + 1} tries: {reason}")
+
+
+def _probabilities(question: Question, answer: Any) -> np.ndarray:
+    """In the question's order, and summing to one again if the server rounded them."""
+    try:
+        by_key = distribution(answer) if answer["type"] == question.type else {}
+    except (KeyError, TypeError):
+        raise ValueError("it is missing or malformed") from None
+    if set(by_key) != set(question.keys):
+        raise ValueError("its type or its options are not those that were asked")
+    values = [by_key[key] for key in question.keys]
+    if not all(type(p) in (int, float) and 0 <= p <= 1 for p in values) or not any(values):
+        raise ValueError("its probabilities are all zero, or not numbers from 0 to 1")
+    if not math.isclose(sum(values), 1, abs_tol=min(0.5, ROUNDING * len(values) + 1e-9)):
+        raise ValueError(f"its probabilities sum to {sum(values):.3g}")
+    if question.type == "choice" and by_key.get(str(answer.get("choice")), -1) < max(values):
+        raise ValueError("its choice is not its most probable option")
+    probabilities = np.maximum(values, SMALLEST_PROBABILITY)
+    if question.type == "choice" and values.count(max(values)) > 1:  # Rounding made a tie that the server had decided.
+        probabilities[question.keys.index(answer["choice"])] *= 1 + 1e-12
+    return probabilities / probabilities.sum()
+
+
+def _data_url(picture: Picture) -> str:
+    file = io.BytesIO()
+    Image.fromarray(picture.pixels).save(file, "png", compress_level=1)
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _reason(reply: httpx.Response) -> str:
+    try:
+        detail = reply.json()["detail"]
+        text = detail["message"] if isinstance(detail, dict) else "; ".join(each["msg"] for each in detail)
+    except (ValueError, KeyError, TypeError):
+        text = reply.reason_phrase
+    return f"{reply.status_code} {text}"[:500]
