@@ -5,24 +5,32 @@ python -m benchmarks.cpu [--case 256x3 --case 512x8 ...]
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import torch
 import transformers
 
 import eojev
 from benchmarks import measure
 from benchmarks.random_checkpoint import SHAPES, import_stock_qwen_without_fla, without_code_pointers, write_checkpoint
 from benchmarks.stock import as_pipeline_input
-from d3_runtime.kernels import select_linear
+from d3_runtime.hf.pipeline import DecisionPipeline
+from d3_runtime.kernels.cpu.products import has_bfloat16_units
+
+OURS = "eojev, system_one"
+
+
+def peer(folder: Path, dtype: str) -> Callable[[dict[str, Any]], Any]:
+    pipeline = transformers.pipeline("decision", model=str(folder), device="cpu", dtype=dtype)
+    return lambda request: pipeline(as_pipeline_input(request))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--case", action="append", help="image side x questions (default 256x3)")
+    parser.add_argument("--case", action="append", help="image side x questions (default 256x1, 256x3 and 512x8)")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--checkpoint", type=Path, help="an existing d3 checkpoint, in place of a new random one")
-    parser.add_argument("--default", action="store_true", help="also time the pipeline's slow default, bfloat16")
     arguments = parser.parse_args()
     import_stock_qwen_without_fla()
     transformers.logging.set_verbosity_error()
@@ -30,25 +38,30 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.checkpoint or write_checkpoint(Path(scratch, "d3-lite"), SHAPES["d3-lite"])
-        plain_folder = str(without_code_pointers(folder, Path(scratch, "for-transformers")))
         ours = eojev.load(folder, device="cpu")
-        exact = transformers.pipeline("decision", model=plain_folder, device="cpu", dtype=torch.float32)
+        # The other dtype is at least twice as slow, and without units for bfloat16 over five times.
+        peer_dtype = "bfloat16" if has_bfloat16_units() else "float32"
         rivals = {
-            "eojev": lambda request: ours.decide([request]),
-            "pipeline, float32": lambda request: exact(as_pipeline_input(request)),
+            OURS: lambda request: ours.system_one(**request),
+            "eojev, pipeline": DecisionPipeline(ours),
+            f"transformers, {peer_dtype}": peer(without_code_pointers(folder, Path(scratch, "peer")), peer_dtype),
         }
-        if arguments.default:
-            default = transformers.pipeline("decision", model=plain_folder, device="cpu")
-            rivals[f"pipeline, default ({default.dtype})"] = lambda request: default(as_pipeline_input(request))
-        rate = measure.matrix_rate(select_linear(ours.placement), 2048, torch.float32)
-        print(f"{measure.describe_machine()}; float32 products at {rate / 1e9:.0f} GFLOP/s")
-        for case in arguments.case or ["256x3"]:
+        rate = measure.matrix_rate(ours.placement, 2048)
+        print(f"{measure.describe_machine()}; {ours.arithmetic} products at {rate / 1e9:.0f} GFLOP/s")
+        for case in arguments.case or ["256x1", "256x3", "512x8"]:
             inputs = measure.requests(*map(int, case.split("x")))
             seconds = measure.median_seconds(rivals, inputs, arguments.repeats)
             floor = measure.needed_flops(ours, next(inputs)) / rate
-            print(f"\n{case}: floor {floor:.2f} s; eojev reaches {floor / seconds['eojev']:.0%} of the product rate")
+            print(f"\n{case}: floor {floor:.2f} s; eojev reaches {floor / seconds[OURS]:.0%} of the product rate")
             for name, taken in seconds.items():
-                print(f"  {name:36} {taken:6.2f} s  {taken / seconds['eojev']:5.2f}x", flush=True)
+                print(f"  {name:26} {taken:6.2f} s  {taken / seconds[OURS]:5.2f}x", flush=True)
+
+        inputs, alone = measure.requests(256, 3), {OURS: rivals[OURS]}
+        quiet = measure.median_seconds(alone, inputs, arguments.repeats)[OURS]
+        with measure.busy_neighbour():
+            crowded = measure.median_seconds(alone, inputs, arguments.repeats)[OURS]
+        calls = measure.torch_calls(lambda: ours.system_one(**next(inputs)))
+        print(f"\n256x3: {calls:,} torch calls; {crowded / quiet:.2f} times as long beside one busy process")
 
 
 if __name__ == "__main__":

@@ -10,9 +10,10 @@ import importlib.util
 import itertools
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import torch
-import torch.nn.functional as F
 from transformers import Qwen3_5Model
 
 from benchmarks import measure
@@ -21,10 +22,7 @@ from benchmarks.stock import StockReader, stock_config
 from d3_runtime import read_images
 from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.families.hybrid.model import HybridModel
-from d3_runtime.families.hybrid.network import Network
-from d3_runtime.kernels import select_kernels
 from d3_runtime.local.placement import Placement
-from d3_runtime.local.weights import assign_weights
 
 
 def build_rivals(folder: Path, shape: str, placement: Placement) -> tuple[HybridModel, StockReader]:
@@ -36,13 +34,10 @@ def build_rivals(folder: Path, shape: str, placement: Placement) -> tuple[Hybrid
     stock_model.load_state_dict(weights, assign=True)
     stock = StockReader(folder, stock_model)
 
-    class InMemoryModel(HybridModel):
-        def _load_weights(self, placement: Placement) -> None:
-            self.network = Network(select_kernels(placement, self.backbone.head_shapes()), self.backbone, self.causal)
-            assign_weights(self.network, weights | {"readout.weight": stock.readout}, shape)
-            self.network.fuse()
-
-    return InMemoryModel(Checkpoint.find(folder), placement, read_images), stock
+    tensors = weights | {"readout.weight": stock.readout}
+    in_memory = SimpleNamespace(read=lambda name: tensors[name], mapped=lambda name: tensors[name].cpu())
+    with mock.patch("d3_runtime.local.model.StoredTensors", return_value=in_memory):
+        return HybridModel(Checkpoint.find(folder), placement, read_images), stock
 
 
 def main() -> None:
@@ -61,7 +56,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         ours, stock = build_rivals(Path(scratch), arguments.shape, placement)
-    rate = measure.matrix_rate(F.linear, 16384 if on_gpu else 1024, torch.bfloat16, str(placement.device))
+    rate = measure.matrix_rate(placement, 16384 if on_gpu else 1024)
     device_name = torch.cuda.get_device_name(placement.device) if on_gpu else "no GPU"
     print(f"{device_name}; {measure.describe_machine()}; bfloat16 products at {rate / 1e12:.1f} TFLOP/s")
     print(f"{'case':26} {'floor ms':>9} {'eojev ms':>9} {'baseline ms':>12} {'ratio':>6}")

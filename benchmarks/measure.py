@@ -1,8 +1,11 @@
 """What the speed benchmarks share: inputs, timing and the arithmetic floor."""
 
+import contextlib
 import itertools
 import platform
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +19,9 @@ from PIL import Image
 import eojev
 from benchmarks import card
 from d3_runtime.families.hybrid.model import HybridModel
+from d3_runtime.kernels.cpu import products
+from d3_runtime.kernels.selection import select_linear
+from d3_runtime.local.placement import Placement
 from d3_runtime.protocol.request import parse_request
 
 NOULS = ["Is there water?", "Is there a road?", "Is there a building?", "Is there a tree?", "Is there a ship?"]
@@ -43,11 +49,14 @@ def median_seconds(rivals: dict[str, Callable[[Any], Any]], inputs: Iterator[Any
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
-def matrix_rate(product: Callable[..., torch.Tensor], size: int, dtype: torch.dtype, device: str = "cpu") -> float:
-    """The best FLOP/s of one large square product."""
-    x, weight = torch.randn(2, size, size, dtype=dtype, device=device)
+def matrix_rate(placement: Placement, size: int) -> float:
+    """The best FLOP/s of one large square product, with the kernel and the layout that the engine uses."""
+    x, weight = torch.randn(2, size, size, dtype=placement.dtype, device=placement.device)
+    product = select_linear(placement)
+    if product is products.linear:
+        weight = products.pack(weight, placement.dtype)
     best = float("inf")
-    for _ in range(10):
+    for _ in range(30):
         start = time.perf_counter()
         product(x, weight, None)[0, 0].item()
         best = min(best, time.perf_counter() - start)
@@ -75,6 +84,22 @@ def needed_flops(model: HybridModel, request: dict[str, Any]) -> float:
         flops += 2 * patches * weights(visual.blocks) + patches // 2 * weights(visual.merger)
         flops += len(visual.blocks) * 4 * visual.config.hidden_size * patches**2
     return flops
+
+
+def torch_calls(call: Callable[[], Any]) -> int:
+    """As the profiler counts them, so with those that one operator makes of another."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        call()
+    return len(profile.events())
+
+
+@contextlib.contextmanager
+def busy_neighbour() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def describe_machine() -> str:

@@ -120,6 +120,9 @@ def write_settings(folder: Path, shape: Shape, attention_mode: str = "noncausal_
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer = real_tokenizer()
     tokenizer.save_pretrained(folder)
+    # As in the published files. That class has a split pattern of its own, and passes over the one in tokenizer.json.
+    named = json.loads((folder / "tokenizer_config.json").read_text()) | {"tokenizer_class": "Qwen2Tokenizer"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(named, indent=1))
     letters = string.ascii_uppercase
     candidates = [*letters, *map("".join, itertools.product(letters, repeat=2))]
     codes = [code for code in candidates if len(tokenizer.encode(code)) == 1][:255]

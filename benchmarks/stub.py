@@ -4,8 +4,7 @@ import time
 
 import numpy as np
 
-from d3_runtime import DecisionModel
-from d3_runtime.protocol.interfaces import Logits
+from d3_runtime import DecisionModel, Logits
 
 
 class Stub(DecisionModel):

@@ -3,8 +3,11 @@
 Importing this package does not import torch; `load` does.
 """
 
-from d3_runtime.loading import connect, import_server, load, register
-from d3_runtime.protocol.answer import Response, distribution, make_answer, top_option
+from typing import Any
+
+from d3_runtime.loading import connect, load, register
+from d3_runtime.protocol.answer import Logits, Response, distribution, make_answer, top_option
+from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.chunks import chunks_under
 from d3_runtime.protocol.errors import (
     AnswerError,
@@ -20,25 +23,32 @@ from d3_runtime.protocol.errors import (
 )
 from d3_runtime.protocol.fetch import content_digest, fetch_bytes, without_secrets
 from d3_runtime.protocol.images import MAX_PIXELS, ImageReader, check_image_size, read_image, read_images
-from d3_runtime.protocol.interfaces import DecisionModel
-from d3_runtime.protocol.request import MAX_OPTIONS, Question, Request, parse_questions, parse_request, render_value
+from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, Trainable
+from d3_runtime.protocol.questions import MAX_OPTIONS, Question, parse_questions
+from d3_runtime.protocol.request import Request, parse_request
+from d3_runtime.protocol.values import render_value
+from d3_runtime.server import import_server
 
 __all__ = [
     "MAX_OPTIONS",
     "MAX_PIXELS",
     "AnswerError",
+    "Arithmetic",
     "CheckpointError",
     "DecisionError",
     "DecisionModel",
     "DownloadError",
+    "ImageEncoder",
     "ImageError",
     "ImageReader",
+    "Logits",
     "NotEightBitError",
     "Question",
     "Request",
     "RequestError",
     "Response",
     "ServerError",
+    "Trainable",
     "check_image_size",
     "chunks_under",
     "connect",
@@ -59,3 +69,12 @@ __all__ = [
     "unknown_name",
     "without_secrets",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The format's authors have a module of this name, so their scripts' `from d3_runtime import D3` lands here."""
+    if name != "D3":
+        raise AttributeError(f"module 'd3_runtime' has no attribute {name!r}")
+    from d3_runtime.hf.model import D3
+
+    return D3

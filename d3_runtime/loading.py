@@ -1,7 +1,6 @@
 """The ways in. Each imports what it needs, such as torch, on first use."""
 
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
@@ -17,6 +16,7 @@ def load(
     *,
     device: Any = None,
     dtype: Any = None,
+    quantize: str | None = None,
     image_reader: ImageReader = read_images,
     **hub_options: Any,
 ) -> "LocalModel":
@@ -27,7 +27,7 @@ def load(
     from d3_runtime.families import family_of
     from d3_runtime.local.placement import Placement
 
-    placement = Placement.choose(device, dtype)
+    placement = Placement.choose(device, dtype, quantize)
     checkpoint = Checkpoint.find(name, **hub_options)
     return family_of(checkpoint)(checkpoint, placement, image_reader)
 
@@ -37,15 +37,6 @@ def connect(url: str, **options: Any) -> DecisionModel:
     from d3_runtime.remote.client import RemoteModel
 
     return RemoteModel(url, **options)
-
-
-def import_server() -> Callable[..., None]:
-    """`d3_runtime.server.listen.serve`, which needs packages that a plain install lacks."""
-    import python_multipart  # noqa: F401 (Starlette would miss it only at the first upload.)
-
-    from d3_runtime.server.listen import serve
-
-    return serve
 
 
 def register(image_reader: ImageReader = read_images) -> None:

@@ -22,12 +22,20 @@ class Binding(BaseModel):
     @classmethod
     def of(cls, run: Manifest, questions: Collection[str]) -> "Binding":
         shared = {field: getattr(run, field) for field in ("model", "state", "appearance", "chip_metres")}
-        return cls(questions=with_earlier(run.questions, questions), **shared)
+        is_joint = run.model and run.model.joint_questions
+        return cls(questions=run.questions if is_joint else with_earlier(run.questions, questions), **shared)
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether the model's answer to one question depends on the others, so that all of them are bound."""
+        return bool(self.model and self.model.joint_questions)
 
     def differences(self, run: Manifest) -> Iterator[str]:
         yield from model_changes(self.model, run.model)
         yield from changes("the state", self.state, run.state)
         yield from (f"the question {name!r} is missing" for name in self.questions if name not in run.questions)
+        if self.is_joint:
+            yield from changes("the questions asked together", ", ".join(self.questions), ", ".join(run.questions))
         shared = [name for name in self.questions if name in run.questions]
         yield from question_changes(*({name: each.questions[name] for name in shared} for each in (self, run)))
         yield from changes("the views", ", ".join(self.appearance), ", ".join(run.appearance))

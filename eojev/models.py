@@ -1,19 +1,22 @@
 """Loading a model by name."""
 
+import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import d3_runtime
-from d3_runtime import DecisionModel, DownloadError
+from d3_runtime import Arithmetic, DecisionModel, DownloadError
 from eojev.errors import InputError
 
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "mx297/EO-Jev"
 SMALL_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
+# What a run, head or policy was computed in if it does not say: the defaults of 0.1.0, which wrote no record.
+UNRECORDED_DTYPES = {"cpu": "float32", "cuda": "bfloat16"}
 
 
 def is_server(model: object) -> bool:
@@ -25,24 +28,28 @@ def load(
     *,
     device: Any = None,
     dtype: Any = None,
+    quantize: str | None = None,
     revision: str | None = None,
     **client_options: Any,
 ) -> DecisionModel:
     """Load EO-Jev, `"small"`, a Hub id, a folder or a server's address. It never falls back on another model.
 
-    `device` defaults to cuda:0 when a GPU is visible, else the CPU. `dtype` is that of the arithmetic, and defaults
-    to bfloat16 on a GPU and float32 on a CPU. A server takes `api_key`, `timeout`, `retries` and `concurrency`.
+    `device` defaults to cuda:0 when a GPU is visible, else the CPU. `dtype` is that of the arithmetic. It defaults to
+    bfloat16 where the device has units for it, else to float32 on a CPU and float16 on a GPU. `quantize="int8"` holds
+    the language model's weights in 8 bits. A server takes `api_key`, `timeout`, `retries` and `concurrency`.
     """
     log.info("Loading %s...", d3_runtime.without_secrets(str(name)))
     if is_server(name):
-        if device or dtype or revision:
-            raise InputError("a server chooses its own device, dtype and revision")
+        if device or dtype or quantize or revision:
+            raise InputError("a server chooses its own device, dtype, quantize and revision")
         return d3_runtime.connect(str(name), image_reader=_read_images, **client_options)
     if client_options:
         raise InputError(f"{', '.join(client_options)}: these options are for a server's address only")
     name = SMALL_MODEL if name == "small" else name
     try:
-        return d3_runtime.load(name, device=device, dtype=dtype, revision=revision, image_reader=_read_images)
+        return d3_runtime.load(
+            name, device=device, dtype=dtype, quantize=quantize, revision=revision, image_reader=_read_images
+        )
     except DownloadError as error:
         if name == SMALL_MODEL:
             raise
@@ -57,20 +64,49 @@ class ModelChoice:
     name: str
     device: Any = None
     dtype: Any = None
+    quantize: str | None = None
 
     def __call__(self) -> DecisionModel:
-        return load(self.name, device=self.device, dtype=self.dtype)
+        return load(self.name, device=self.device, dtype=self.dtype, quantize=self.quantize)
 
 
-ModelLike = DecisionModel | str | os.PathLike[str] | Callable[[], DecisionModel]
+Loader = Callable[[], DecisionModel]
+ModelLike = DecisionModel | str | os.PathLike[str] | Loader
 
 
-def loader_of(model: ModelLike, device: Any = None, dtype: Any = None) -> Callable[[], DecisionModel]:
+def loader_of(model: ModelLike, device: Any = None, dtype: Any = None, quantize: str | None = None) -> Loader:
     if isinstance(model, str | os.PathLike):
-        return ModelChoice(os.path.abspath(model) if os.path.isdir(model) else str(model), device, dtype)  # noqa: PTH100, PTH112 (may be a URL)
-    if device or dtype:
-        raise InputError("device and dtype go with a model's name, not with a model that is loaded already")
+        name = os.path.abspath(model) if os.path.isdir(model) else str(model)  # noqa: PTH100, PTH112 (may be a URL)
+        return ModelChoice(name, device, None if dtype == "auto" else dtype, quantize)
+    if device or dtype or quantize:
+        raise InputError("device, dtype and quantize go with a model's name, not with a model that is loaded already")
     return (lambda: model) if isinstance(model, DecisionModel) else model
+
+
+def following(loader: Loader, recorded: Arithmetic | None, whose: str) -> Loader:
+    """`loader` in the arithmetic that a run, a head or a policy has recorded, unless it was given a dtype."""
+    dtype = recorded.dtype if recorded else UNRECORDED_DTYPES
+    quantize = recorded.quantize if recorded else None
+    if not isinstance(loader, ModelChoice):
+        return functools.partial(_load_preferring, loader, dtype, quantize, whose)
+    if loader.dtype or is_server(loader.name):
+        return loader
+    _announce(recorded, whose, adopts_quantize=bool(quantize and not loader.quantize))
+    return replace(loader, dtype=dtype, quantize=loader.quantize or quantize)
+
+
+def _load_preferring(loader: Loader, dtype: Any, quantize: str | None, whose: str) -> DecisionModel:
+    own = loader()
+    preferred = own.preferring(dtype, quantize)
+    if preferred is not own:
+        _announce(preferred.arithmetic, whose, adopts_quantize=bool(quantize))
+    return preferred
+
+
+def _announce(arithmetic: Arithmetic | None, whose: str, *, adopts_quantize: bool) -> None:
+    # Nobody gets 8-bit weights without being told, also in a notebook, which shows only warnings.
+    level = logging.WARNING if adopts_quantize else logging.INFO
+    log.log(level, "Computing in %s, as for the %s.", arithmetic or "float32 on a CPU or bfloat16 on a GPU", whose)
 
 
 def register() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from d3_runtime import DecisionModel, RequestError, chunks_under, distribution
+from d3_runtime import DecisionModel, ImageEncoder, RequestError, chunks_under, distribution
 from eojev.chain import ask_in_stages
 from eojev.chip import Chip
 from eojev.heads.head import Head
@@ -83,6 +83,7 @@ class Predictor:
     def _compute(self, chips: Sequence[Chip]) -> list[tuple[Chip, Answers]]:
         features = [dict(chip.features) for chip in chips]
         for fast in [False] * (self.plan.vision and not self.plan.asked) + [True] * self.plan.fast:
+            assert isinstance(self.model, ImageEncoder)
             for own, new in zip(features, self.model.image_features([c.images for c in chips], fast=fast), strict=True):
                 own |= new
         chips = [replace(chip, features=own) for chip, own in zip(chips, features, strict=True)]
@@ -93,7 +94,7 @@ def _ask(
     model: DecisionModel, chips: Sequence[Chip], wanted: Callable[[Chip], Collection[str]]
 ) -> list[tuple[Chip, Answers]]:
     """Each chip with the features that asking it gave, and its answers to the `wanted` questions."""
-    narrowed = [replace(chip, questions=with_earlier(chip.questions, wanted(chip))) for chip in chips]
+    narrowed = [_narrowed(chip, wanted(chip), model) for chip in chips]
     done: list[tuple[Chip, Answers]] = []
     for chip, response in zip(chips, ask_in_stages(model, narrowed), strict=True):
         answers = {name: np.array([*distribution(each).values()]) for name, each in response["answers"].items()}
@@ -105,6 +106,12 @@ def _ask(
             (replace(chip, features=features), {name: answers[name] for name in answers if name in wanted(chip)})
         )
     return done
+
+
+def _narrowed(chip: Chip, wanted: Collection[str], model: DecisionModel) -> Chip:
+    """Where answers depend on each other's questions, asking fewer would change them."""
+    needed = with_earlier(chip.questions, wanted)
+    return chip if needed and model.joint_questions else replace(chip, questions=needed)
 
 
 def _escalate(cascade: Cascade, chips: list[Chip], rows: pa.Table, features: pa.Table) -> tuple[list[Chip], pa.Table]:

@@ -44,17 +44,37 @@ def causal_checkpoint(checkpoint):
 
 
 @pytest.fixture(scope="session")
+def ultra_checkpoint(checkpoint):
+    """With all that d3-ultra's decision config adds to EO-Jev's."""
+    settings = {
+        "attention_mode": "prefix_bidir",
+        "prompt_layout": "header-v1",
+        "temperature_by_questions": {"max_questions": [1, 3], "temperature": [1.5, 0.6, 1.1]},
+        "validated_length": 32_768,
+        "systemone": {"question_types": ["choice", "box"], "image_placements": ["state", "instructions", "criteria"]},
+    }
+    return variant(checkpoint, checkpoint.with_name("ultra"), decision_config=settings)
+
+
+@pytest.fixture(scope="session")
+def ultra(ultra_checkpoint):
+    import eojev
+
+    return eojev.load(ultra_checkpoint, device="cpu", dtype="float32")
+
+
+@pytest.fixture(scope="session")
 def model(checkpoint):
     import eojev
 
-    return eojev.load(checkpoint, device="cpu")
+    return eojev.load(checkpoint, device="cpu", dtype="float32")
 
 
 @pytest.fixture(scope="session")
 def smolvlm():
     import eojev
 
-    return eojev.load(SMOLVLM, device="cpu")
+    return eojev.load(SMOLVLM, device="cpu", dtype="float32")
 
 
 @pytest.fixture

@@ -11,8 +11,7 @@ import rasterio
 from affine import Affine
 
 from benchmarks.commands import command as command
-from d3_runtime import DecisionModel
-from d3_runtime.protocol.interfaces import Logits
+from d3_runtime import DecisionModel, Logits
 from eojev.sources import SourceSpec, open_source
 from eojev.task import Task
 

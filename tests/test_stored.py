@@ -31,3 +31,7 @@ def test_a_stored_run_head_policy_and_labels_open_whole(stored, tmp_path):
 def test_a_stored_training_description_opens(stored):
     training = read_stored(Training, (stored / "training-state.json").read_bytes(), stored)
     assert (training.step, training.recipe.text_rank) == (3, 32)
+
+
+def test_a_stored_policy_keeps_the_fingerprint_that_a_cascade_knows_it_by():
+    assert eojev.Policy.load(VERSIONS[0] / "policy.json").fingerprint == "06379afa5a4b6276"

@@ -38,6 +38,8 @@ WEIGHT_FILES = ["model*.safetensors", WEIGHT_INDEX, "readout.safetensors"]
 POINTERS_TO_CODE = ("auto_map", "custom_pipelines")
 FORMAT_KEY = "decision_format"  # marks a d3 config that has no such pointers
 
+NO_QUANTISED_FILES = 'quantised files cannot be run. Load the original model with quantize="int8" (--quantize int8)'
+
 Settings = TypeVar("Settings", bound=BaseModel)
 
 
@@ -46,11 +48,13 @@ class Checkpoint:
     name: str
     folder: Path
     hub_options: Mapping[str, Any] | None = field(default=None, repr=False)  # None for a local folder
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # of values in decision_config.json
 
     @classmethod
     def find(cls, name: str | os.PathLike[str], **hub_options: Any) -> "Checkpoint":
         """Locate the settings. The weights wait for `fetch_weights`, so a bad checkpoint is refused cheaply."""
         folder = Path(name).expanduser()
+        _refuse_gguf(folder)
         if folder.is_dir():
             return cls(folder.resolve().name, folder.resolve())
         if not isinstance(name, str) or name.startswith(("/", ".", "~")) or folder.exists():
@@ -77,13 +81,17 @@ class Checkpoint:
         if optional and not (self.folder / file_name).exists():
             return {}
         try:
-            return dict(json.loads(self.path(file_name).read_bytes()))
+            stored = dict(json.loads(self.path(file_name).read_bytes()))
         except (ValueError, TypeError) as error:
             raise CheckpointError(f"{file_name} of {self.name} is not a JSON object: {error}") from None
+        return {**stored, **self.overrides} if file_name == "decision_config.json" else stored
 
     def read_settings(self, file_name: str, schema: type[Settings]) -> Settings:
+        return self.check_settings(self.read_json(file_name), file_name, schema)
+
+    def check_settings(self, settings: Mapping[str, Any], file_name: str, schema: type[Settings]) -> Settings:
         try:
-            return schema.model_validate(self.read_json(file_name))
+            return schema.model_validate(settings)
         except ValidationError as error:
             raise CheckpointError(f"cannot run {self.name}: in {file_name}, {explain(error)}") from None
 
@@ -99,6 +107,16 @@ class Checkpoint:
         for path in self._existing(["model*.safetensors", "readout.safetensors"]):
             digest.update(content_digest(path).encode())
         return digest.hexdigest()[:16]
+
+    def verify(self, largest: float) -> None:
+        """Compare the files that are read, up to `largest` bytes each, with the checksums in the manifest."""
+        listed = self.read_json("MODEL_MANIFEST.json", optional=True).get("files_sha256") or {}
+        for path in self._existing(SETTINGS_FILES + WEIGHT_FILES):
+            if path.name in listed and path.stat().st_size <= largest:
+                with path.open("rb") as file:
+                    digest = hashlib.file_digest(file, "sha256").hexdigest()
+                if digest != listed[path.name]:
+                    raise CheckpointError(f"{path.name} of {self.name} does not match its checksum in the manifest")
 
     def copy_to(self, folder: Path) -> None:
         if folder.resolve() == self.folder:
@@ -124,6 +142,12 @@ class Checkpoint:
 
     def _existing(self, patterns: list[str]) -> list[Path]:
         return sorted(path for pattern in patterns for path in self.folder.glob(pattern))
+
+
+def _refuse_gguf(path: Path) -> None:
+    is_gguf = any(path.glob("*.gguf")) if path.is_dir() else path.name.lower().endswith((".gguf", "-gguf"))
+    if is_gguf and not any(path.glob("model*.safetensors")):
+        raise CheckpointError(f"{path} is in the GGUF format, and {NO_QUANTISED_FILES}")
 
 
 def _download(repo: str, patterns: list[str], options: Mapping[str, Any]) -> Path:

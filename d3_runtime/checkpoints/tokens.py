@@ -1,30 +1,22 @@
 """Text to token ids, such that a user's text can never become a control token."""
 
 import functools
+from typing import Any
 
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.protocol.errors import CheckpointError, RequestError
 
-MAX_PROMPT_TOKENS = 32_768
-# No vocabulary has longer tokens, so text past `limit` times this is refused without tokenizing it.
+# No vocabulary has longer tokens, so text past a limit times this is refused without tokenizing it.
 _LONGEST_TOKEN = 128
 
 
 class Vocabulary:
     """A checkpoint's tokenizer, split in two: `control` for our own markers and `text` for everything else."""
 
-    def __init__(self, checkpoint: Checkpoint, limit: int | None) -> None:
-        from transformers import AutoTokenizer
-
-        if not (checkpoint.folder / "vocab.json").exists():
-            checkpoint.path("tokenizer.json")
-        try:
-            loaded = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
-        except Exception as error:  # The Rust tokenizer raises bare Exceptions.
-            raise CheckpointError(f"cannot read the tokenizer of {checkpoint.name}: {error}") from error
-        self.limit = limit or MAX_PROMPT_TOKENS
+    def __init__(self, checkpoint: Checkpoint, default_class: str) -> None:
+        loaded = _load_tokenizer(checkpoint, default_class)
         self._name = checkpoint.name
         self._control_ids: dict[str, int] = loaded.get_added_vocab()
         # The same tokenizer without its added tokens. `split_special_tokens` would miss those not marked special.
@@ -33,23 +25,54 @@ class Vocabulary:
             if (step := getattr(loaded.backend_tokenizer, stage)) is not None:
                 setattr(self._plain, stage, step)
         # Every chip of a scene asks the same questions.
-        self.text = functools.lru_cache(maxsize=512)(self._encode)
+        self.text = functools.lru_cache(maxsize=512)(self._ids)
 
     def control(self, token: str) -> int:
         if token not in self._control_ids:
             raise CheckpointError(f"the tokenizer of {self._name} has no {token} token")
         return self._control_ids[token]
 
-    def check_length(self, tokens: int, question: str) -> None:
-        if tokens > self.limit:
-            name = question.encode(errors="ignore").decode()
-            raise RequestError(
-                f"question {name!r}: the prompt has {tokens:,} tokens and the limit is {self.limit:,}; "
-                "shorten the state or the options, or send fewer or smaller images"
-            )
+    def tokens_past(self, text: str, position: int) -> int:
+        """How many tokens of `text` end after its first `position` characters."""
+        return sum(end > position for _, end in self._encode(text).offsets)
 
-    def _encode(self, text: str) -> tuple[int, ...]:
-        """Encode one whole run between control tokens: tokens can span the fields inside it."""
-        if len(text) > self.limit * _LONGEST_TOKEN:
-            raise RequestError(f"a prompt of {len(text):,} characters is past the limit of {self.limit:,} tokens")
-        return tuple(self._plain.encode(text, add_special_tokens=False).ids)
+    def _ids(self, text: str) -> tuple[int, ...]:
+        """Of one whole run of text: tokens can span the fields inside it."""
+        return tuple(self._encode(text).ids)
+
+    def _encode(self, text: str) -> Encoding:
+        return self._plain.encode(text, add_special_tokens=False)
+
+
+def check_characters(text: str, limit: int) -> None:
+    if len(text) > limit * _LONGEST_TOKEN:
+        raise RequestError(f"a prompt of {len(text):,} characters is past the limit of {limit:,} tokens")
+
+
+def check_tokens(tokens: int, limit: int, question: str, other_way: str = "") -> None:
+    if tokens > limit:
+        name = question.encode(errors="ignore").decode()
+        raise RequestError(
+            f"question {name!r}: the prompt has {tokens:,} tokens and the limit is {limit:,}; "
+            f"shorten the state or the options, or send fewer or smaller images{other_way}"
+        )
+
+
+def _load_tokenizer(checkpoint: Checkpoint, default_class: str) -> Any:
+    """The class that the checkpoint names.
+
+    `AutoTokenizer` may pick another by the model's type, and which one depends on the version of transformers. Qwen's
+    two classes split Thai, Hindi and other text with combining marks differently.
+    """
+    from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
+
+    if not (checkpoint.folder / "vocab.json").exists():
+        checkpoint.path("tokenizer.json")
+    name = checkpoint.read_json("tokenizer_config.json", optional=True).get("tokenizer_class") or default_class
+    tokenizer_class = tokenizer_class_from_name(str(name))
+    if tokenizer_class is None:
+        raise CheckpointError(f"{checkpoint.name} has the tokenizer_class {name!r}, which transformers does not have")
+    try:
+        return tokenizer_class.from_pretrained(checkpoint.folder)
+    except Exception as error:  # The Rust tokenizer raises bare Exceptions.
+        raise CheckpointError(f"cannot read the tokenizer of {checkpoint.name}: {error}") from error

@@ -2,7 +2,7 @@
 
 import pkgutil
 
-from d3_runtime.checkpoints.checkpoint import Checkpoint
+from d3_runtime.checkpoints.checkpoint import NO_QUANTISED_FILES, Checkpoint
 from d3_runtime.local.model import LocalModel
 from d3_runtime.protocol.errors import CheckpointError
 
@@ -14,12 +14,10 @@ FAMILIES = {
 
 
 def family_of(checkpoint: Checkpoint) -> type[LocalModel]:
+    """The class that runs `checkpoint`. A checkpoint that none can run is refused by name."""
     config = checkpoint.read_json("config.json")
     if config.get("quantization_config") is not None:
-        raise CheckpointError(
-            f"{checkpoint.name} has a quantization_config, and quantised files cannot be run. "
-            'Load the original checkpoint with quantize="int8" (--quantize int8)'
-        )
+        raise CheckpointError(f"{checkpoint.name} has a quantization_config, and {NO_QUANTISED_FILES}")
     model_type = config.get("model_type")
     if model_type not in FAMILIES:
         raise CheckpointError(

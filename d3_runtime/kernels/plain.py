@@ -1,6 +1,6 @@
 """Every operation in plain torch. These run on any device, and define what the fast kernels must compute."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 import torch
@@ -8,21 +8,37 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention.bias import causal_lower_right
 
+from d3_runtime.kernels.int8 import Matrix
+from d3_runtime.kernels.rotation import Rotation
 from d3_runtime.kernels.segments import Segments
 
-# A block this tall is widened into the cache and multiplied from there.
-WIDEN_ROWS = 1024
+# On a CPU, a block this tall is expanded into the cache and multiplied from there.
+BLOCK_ROWS = 1024
 DELTA_CHUNK = 48
+L2_NORM_EPS = 1e-6
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None, product: Callable[..., Tensor] = F.linear) -> Tensor:
-    """`x @ weight.T + bias` in the dtype of `x`, never holding more than one widened block of `weight`."""
-    if weight.dtype == x.dtype or len(weight) <= WIDEN_ROWS:
-        return product(x, weight.to(x.dtype), bias)
+def expand(weight: Matrix, dtype: torch.dtype) -> Tensor:
+    return weight.to(dtype)
+
+
+def linear(
+    x: Tensor,
+    weight: Matrix,
+    bias: Tensor | None,
+    *,
+    product: Callable[..., Tensor] = F.linear,
+    expand: Callable[[Matrix, torch.dtype], Tensor] = expand,
+) -> Tensor:
+    """`x @ weight.T + bias` in the dtype of `x`. A narrower `weight` is expanded only for the time of its product."""
+    if isinstance(weight, Tensor) and weight.dtype == x.dtype:
+        return product(x, weight, bias)
+    if len(weight) <= BLOCK_ROWS or not x.is_cpu:
+        return product(x, expand(weight, x.dtype), bias)
     out = x.new_empty(*x.shape[:-1], len(weight))
-    for start in range(0, len(weight), WIDEN_ROWS):
-        rows = slice(start, start + WIDEN_ROWS)
-        out[..., rows] = product(x, weight[rows].to(x.dtype), None if bias is None else bias[rows])
+    for start in range(0, len(weight), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        out[..., rows] = product(x, expand(weight[rows], x.dtype), None if bias is None else bias[rows])
     return out
 
 
@@ -30,16 +46,50 @@ def rms_norm(x: Tensor, scale: Tensor, eps: float) -> Tensor:
     return _over_length(x.float(), 1 / x.shape[-1], eps).mul_(scale).to(x.dtype)
 
 
+def add_rms_norm(x: Tensor, residual: Tensor, scale: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    """The norm of `residual + x` in the dtype of `x`, and that sum itself, which stays in float32."""
+    total = residual + x
+    return rms_norm(total, scale, eps).to(x.dtype), total
+
+
+def add_layer_norm(x: Tensor, residual: Tensor, scale: Tensor, bias: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    total = residual + x
+    return F.layer_norm(total, scale.shape, scale, bias, eps).to(x.dtype), total
+
+
 def gated_rms_norm(x: Tensor, gate: Tensor, scale: Tensor, eps: float) -> Tensor:
     return rms_norm(x.float(), scale, eps).mul_(F.silu(gate.float())).to(x.dtype)
 
 
-def swiglu(gate: Tensor, up: Tensor) -> Tensor:
-    return F.silu(gate).mul_(up)
+def swiglu(gate: Tensor, x: Tensor) -> Tensor:
+    return F.silu(gate).mul_(x)
 
 
-def causal_conv(x: Tensor, weight: Tensor, segments: Segments) -> Tensor:
-    """A depthwise convolution over each sequence's past, then SiLU. x [tokens, channels], weight [channels, width]."""
+def sigmoid_gate(gate: Tensor, x: Tensor) -> Tensor:
+    return gate.sigmoid() * x
+
+
+def gelu(x: Tensor) -> Tensor:
+    return F.gelu(x, approximate="tanh")
+
+
+def rotate(x: Tensor, rotation: Rotation) -> Tensor:
+    """Turn the leading channels of x [tokens, heads, size]. Channel i pairs with channel i + pairs.
+
+    The faster twins write the result over `x`.
+    """
+    cos, sin = rotation.cos[:, None], rotation.sin[:, None]
+    pairs = cos.shape[-1]
+    first, second, unturned = x.split([pairs, pairs, x.shape[-1] - 2 * pairs], dim=-1)
+    turned = torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
+    return torch.cat([turned.to(x.dtype), unturned], dim=-1)
+
+
+def causal_conv(x: Tensor, weight: Tensor, segments: Segments, widths: Sequence[int]) -> Sequence[Tensor]:
+    """A depthwise convolution over each sequence's past, then SiLU, cut into parts of `widths` channels.
+
+    x is [tokens, channels], and weight [channels, taps].
+    """
     taps = weight.float().T.contiguous()
     out = x * taps[-1]
     start = 0
@@ -48,7 +98,7 @@ def causal_conv(x: Tensor, weight: Tensor, segments: Segments) -> Tensor:
         for lag in range(1, min(len(taps), length)):
             out[start + lag : stop].addcmul_(x[start : stop - lag], taps[-1 - lag])
         start = stop
-    return F.silu(out, inplace=True).to(x.dtype)
+    return F.silu(out, inplace=True).to(x.dtype).split(list(widths), dim=-1)
 
 
 def delta_rule(
@@ -65,7 +115,8 @@ def delta_rule(
 ) -> tuple[Tensor, Tensor | None]:
     """The gated delta rule. Per token: S *= exp(g); S += k (beta (v - k S)); out = q S."""
     heads, key_size = v.shape[1], k.shape[2]
-    q, k = _over_length(q.float(), key_size, key_size * 1e-6), _over_length(k.float(), 1, 1e-6)
+    q = _over_length(q.float(), key_size, key_size * L2_NORM_EPS)
+    k = _over_length(k.float(), 1, L2_NORM_EPS)
     if heads > k.shape[1]:
         q, k = (x.repeat_interleave(heads // x.shape[1], dim=1) for x in (q, k))
     g = -a_log.float().exp() * F.softplus(a.float() + dt_bias.float())
@@ -125,7 +176,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, queries: Segments, keys: Segments
         )
         outputs.append(out.transpose(1, 2).flatten(0, 1))
         q_start, k_start = q_start + count * q_length, k_start + count * k_length
-    return torch.cat(outputs)
+    return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
 
 
 def _as_batch(x: Tensor, start: int, count: int, length: int) -> Tensor:

@@ -1,98 +1,163 @@
-"""Small inputs on which a fast kernel must agree with its plain twin before it is trusted."""
+"""Inputs on which a fast kernel must agree with its plain twin before it is trusted.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+They have the widths, dtypes and strides of a real pass, so a kernel takes the same route for both.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from d3_runtime.kernels import plain
+from d3_runtime.kernels.int8 import Int8Matrix
+from d3_runtime.kernels.rotation import Rotation
 from d3_runtime.kernels.segments import Segments
-from d3_runtime.local.placement import Placement
+from d3_runtime.kernels.target import Shapes, Target
 
 # Of the output's norm. Rounding to 16 bits costs under 1%; a lost state or a leak between sequences costs over 10%.
 HALF_TOLERANCE = 0.03
-# Triton multiplies float32 in TF32.
-FLOAT_TOLERANCE = 0.005
+FLOAT_TOLERANCE = 1e-4
+EPS = 1e-6
+# Shorter than the convolution, and either side of the delta rule's chunk.
+SHORT = (2, 65, 1, 63)
+# Past the lengths at which attention and the delta rule may switch to another kernel.
+LONG = (2, 259, 1, 63)
+
+Arguments = tuple[Any, ...]
 
 
-@dataclass(frozen=True)
-class HeadShapes:
-    """Kernels are compiled and tuned for each head shape, so probes use the model's own and warm them up."""
+class Probes:
+    """Each method is named after an operation, and gives arguments for it. They are the same at every call."""
 
-    attention: tuple[tuple[int, int, int], ...] = ((4, 2, 64),)  # query heads, key heads, size
-    delta: tuple[int, int, int, int] = (1, 2, 32, 32)  # key heads, value heads, key size, value size
+    def __init__(self, target: Target, shapes: Shapes | None = None, tokens: int = 9) -> None:
+        self._target = target
+        self._shapes: Any = shapes  # `linear` needs none.
+        self._tokens = tokens
+
+    def linear(self) -> Iterator[Arguments]:
+        rows = plain.BLOCK_ROWS + 76
+        yield self._narrow(5, 256), self._narrow(rows, 256), self._narrow(rows)
+        yield self._narrow(5, 256), self._wide(rows, 256).bfloat16(), None
+        if self._target.quantize:
+            yield self._narrow(5, 256), Int8Matrix.of(self._wide(rows, 256), self._target.device), self._narrow(rows)
+
+    def rms_norm(self) -> Iterator[Arguments]:
+        _, key_heads, size, _ = self._shapes.attention
+        yield self._query_half(), self._wide(size), EPS
+        yield self._narrow(self._tokens, key_heads, size), self._wide(size), EPS
+
+    def add_rms_norm(self) -> Iterator[Arguments]:
+        shape = (self._tokens, self._shapes.hidden)
+        yield self._narrow(*shape), self._wide(*shape), self._wide(shape[1]), EPS
+
+    def add_layer_norm(self) -> Iterator[Arguments]:
+        shape = (self._tokens, self._shapes.vision.heads * self._shapes.vision.size)
+        yield self._narrow(*shape), self._wide(*shape) + 1, self._wide(shape[1]), self._wide(shape[1]), EPS
+
+    def gated_rms_norm(self) -> Iterator[Arguments]:
+        shape = (self._tokens, self._shapes.delta.heads, self._shapes.delta.size)
+        yield self._narrow(*shape), self._narrow(*shape), self._wide(shape[2]), EPS
+
+    def swiglu(self) -> Iterator[Arguments]:
+        yield self._narrow(2, self._tokens, self._shapes.mlp).unbind()
+
+    def sigmoid_gate(self) -> Iterator[Arguments]:
+        gate = self._query_half()
+        yield gate, self._narrow(*gate.shape)
+
+    def gelu(self) -> Iterator[Arguments]:
+        yield (3 * self._narrow(self._tokens, 256),)
+
+    def rotate(self) -> Iterator[Arguments]:
+        text, vision = self._shapes.attention, self._shapes.vision
+        for heads, shape in ((text.heads, text), (text.key_heads, text), (vision.heads, vision)):
+            angles = self._wide(self._tokens, shape.rotary_pairs)
+            yield self._narrow(self._tokens, heads, shape.size), Rotation.by(angles)
+
+    def causal_conv(self) -> Iterator[Arguments]:
+        delta = self._shapes.delta
+        segments = self._segments(SHORT)
+        channels = sum(delta.widths)
+        yield self._narrow(segments.total, channels), self._wide(channels, delta.taps), segments, delta.widths
+
+    def delta_rule(self) -> Iterator[Arguments]:
+        key_heads, heads, key_size, size, _ = self._shapes.delta
+        # A CPU has one route for all lengths, and its plain twin would slow every load.
+        for lengths in (SHORT,) if self._target.on_cpu else (SHORT, LONG):
+            segments = self._segments(lengths)
+            q, k = self._narrow(2, segments.total, key_heads, key_size)
+            v = self._narrow(segments.total, heads, size)
+            a, b = self._narrow(2, segments.total, heads)
+            common = (q, k, v, a, b, self._wide(heads) - 4, self._wide(heads), segments)
+            yield *common, None, True  # trunks
+            yield *common, self._wide(len(lengths), heads, key_size, size), False  # branches
+            yield *common, None, False  # whole prompts
+
+    def attention(self) -> Iterator[Arguments]:
+        heads, key_heads, size, _ = self._shapes.attention
+        for lengths in (SHORT, LONG):
+            keys = self._segments(lengths)
+            tails = self._segments((2, lengths[1] - 45, 1, 7))
+            last_tokens = self._segments((1, 1, 1, 1))
+            k, v = self._narrow(2, keys.total, key_heads, size)
+            for queries, causal in ((keys, False), (keys, True), (tails, False), (tails, True), (last_tokens, False)):
+                yield self._narrow(queries.total, heads, size), k, v, queries, keys, causal
+            # The vision tower's are views of one tensor.
+            qkv = self._narrow(keys.total, 3, self._shapes.vision.heads, self._shapes.vision.size)
+            yield *qkv.unbind(1), keys, keys, False
+
+    @functools.cached_property
+    def _generator(self) -> torch.Generator:
+        return torch.Generator(self._target.device).manual_seed(0)
+
+    def _query_half(self) -> Tensor:
+        """Each head's query lies beside its gate."""
+        heads, _, size, _ = self._shapes.attention
+        return self._narrow(self._tokens, heads, 2 * size)[..., size:]
+
+    def _segments(self, lengths: tuple[int, ...]) -> Segments:
+        return Segments.of(lengths, self._target.device)
+
+    def _wide(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self._generator, device=self._target.device)
+
+    def _narrow(self, *shape: int) -> Tensor:
+        return self._wide(*shape).to(self._target.dtype)
 
 
-def disagreement(operation: str, kernel: Callable[..., Any], placement: Placement, shapes: HeadShapes) -> str | None:
+def disagreement(operation: str, kernel: Callable[..., Any], target: Target, shapes: Shapes | None) -> str | None:
     """Why `kernel` cannot stand in for the plain `operation`, or None if it can."""
-    tolerance = FLOAT_TOLERANCE if placement.dtype == torch.float32 else HALF_TOLERANCE
-    for arguments in probe_inputs(operation, placement, shapes):
-        expected = _results(getattr(plain, operation), arguments, placement.training)
+    tolerance = FLOAT_TOLERANCE if target.dtype == torch.float32 else HALF_TOLERANCE
+    # Each gets inputs of its own, since a kernel may write over them.
+    for_twin, for_kernel = (getattr(Probes(target, shapes), operation)() for _ in range(2))
+    for twin_arguments, arguments in zip(for_twin, for_kernel, strict=True):
+        expected = _results(getattr(plain, operation), twin_arguments, target.training)
         try:
-            pairs = zip(_results(kernel, arguments, placement.training), expected, strict=True)
-            errors = [float((got.float() - want.float()).norm() / want.float().norm()) for got, want in pairs]
+            pairs = zip(_results(kernel, arguments, target.training), expected, strict=True)
+            errors = [float((got - want).norm() / want.norm()) for got, want in pairs]
         except Exception as error:  # A missing package, an old GPU, a compiler fault: the twin answers them all.
-            return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-        for error_share in errors:
-            if not error_share <= tolerance:
-                return f"it differs from plain torch by {error_share:.1%}"
+            first_line = str(error).strip().partition("\n")[0]
+            return f"{type(error).__name__}: {first_line}"
+        for share in errors:
+            if not share <= tolerance:
+                return f"it differs from plain torch by {share:.2%}"
     return None
 
 
-def probe_inputs(operation: str, placement: Placement, shapes: HeadShapes) -> list[tuple[Any, ...]]:
-    generator = torch.Generator().manual_seed(0)
-
-    def normal(*shape: int) -> torch.Tensor:
-        return torch.randn(shape, generator=generator).to(placement.device, placement.dtype)
-
-    # Shorter than the convolution, and either side of the delta rule's chunk.
-    segments = Segments.of((2, 65, 1, 63), placement.device)
-    tokens, sequences = segments.total, len(segments.lengths)
-    key_heads, heads, key_size, size = shapes.delta
-    match operation:
-        case "linear":
-            return [(normal(5, 64), normal(1100, 64).bfloat16(), bias) for bias in (None, normal(1100))]
-        case "rms_norm":
-            return [(normal(9, 2, 256), normal(256).float(), 1e-6)]
-        case "gated_rms_norm":
-            return [(normal(9, heads, size), normal(9, heads, size), normal(size), 1e-6)]
-        case "swiglu":
-            return [(normal(9, 256), normal(9, 256))]
-        case "causal_conv":
-            channels = 2 * key_heads * key_size + heads * size
-            return [(normal(tokens, channels), normal(channels, 4), segments)]
-        case "delta_rule":
-            q, k, v = (
-                normal(tokens, key_heads, key_size),
-                normal(tokens, key_heads, key_size),
-                normal(tokens, heads, size),
-            )
-            gates = (normal(tokens, heads), normal(tokens, heads), normal(heads) - 4, normal(heads))
-            state = normal(sequences, heads, key_size, size).float()
-            starts = [(None, True), (state, False), (None, False)]  # trunks, branches and whole prompts
-            return [(q, k, v, *gates, segments, *start) for start in starts]
-    last_tokens = Segments.of([1] * sequences, placement.device)
-    tails = Segments.of((2, 20, 1, 7), placement.device)
-    return [
-        (normal(queries.total, q_heads, width), *normal(2, tokens, k_heads, width), queries, segments, causal)
-        for q_heads, k_heads, width in shapes.attention
-        for queries, causal in ((segments, False), (last_tokens, False), (tails, True))
-    ]
-
-
-def _results(kernel: Callable[..., Any], arguments: tuple[Any, ...], with_gradients: bool) -> list[torch.Tensor]:
-    """The outputs and, for training, the gradients of the inputs that carry tokens or states."""
-    # On copies: a kernel's backward pass may write into what it saved.
-    copies = [
-        each.clone().requires_grad_(with_gradients and each.ndim > 1) if torch.is_tensor(each) else each
-        for each in arguments
-    ]
+def _results(kernel: Callable[..., Any], arguments: Arguments, with_gradients: bool) -> list[Tensor]:
+    """In float32: the outputs and, for training, the gradients of the inputs that carry tokens or states."""
+    if with_gradients:
+        # On copies: a kernel's backward pass may write into what it saved.
+        arguments = tuple(
+            each.clone().requires_grad_(each.ndim > 1) if torch.is_tensor(each) else each for each in arguments
+        )
     with torch.set_grad_enabled(with_gradients):
-        output = kernel(*copies)
-        outputs = [part for part in (output if isinstance(output, tuple) else (output,)) if part is not None]
+        output = kernel(*arguments)
+        outputs = [output] if torch.is_tensor(output) else [part for part in output if part is not None]
         results = [part.detach().clone() for part in outputs]
         if with_gradients:
-            inputs = [each for each in copies if torch.is_tensor(each) and each.requires_grad]
+            inputs = [each for each in arguments if torch.is_tensor(each) and each.requires_grad]
             results += torch.autograd.grad(outputs, inputs, [part.flip(0) for part in results])
-    return results
+    return [part.float() for part in results]

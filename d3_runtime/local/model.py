@@ -1,6 +1,8 @@
 """What all models that run in this process share: their weights' place, a lock, a budget and an image cache."""
 
 import contextlib
+import copy
+import gc
 import os
 import threading
 from abc import abstractmethod
@@ -14,41 +16,50 @@ import torch
 from safetensors import SafetensorError
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
-from d3_runtime.local.budget import TokenBudget, is_out_of_memory
+from d3_runtime.checkpoints.tensors import StoredTensors, write_backbone
+from d3_runtime.kernels.selection import Kernels
+from d3_runtime.local.budget import TokenBudget, Work, is_out_of_memory
 from d3_runtime.local.features import EncodedImage, vision_features
 from d3_runtime.local.image_cache import ImageCache
 from d3_runtime.local.placement import Placement
-from d3_runtime.local.weights import write_backbone
+from d3_runtime.local.weights import Weights
 from d3_runtime.protocol.errors import CheckpointError
 from d3_runtime.protocol.images import ImageReader, Picture
-from d3_runtime.protocol.interfaces import DecisionModel
+from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, Trainable
 from d3_runtime.protocol.request import Request
 
 # Questions times parameters that two CPU cores get through in about ten seconds.
 CPU_BATCH_PARAMETERS = 8 * 10**9
+CPU_BATCH, GPU_BATCH = 8, 256
 
 # Enough for the images of one batch, which a chain of questions comes back to at every stage.
-IMAGE_CACHE_BYTES = {"cpu": 192 * 2**20, "cuda": 512 * 2**20}
+CPU_IMAGE_CACHE_BYTES, GPU_IMAGE_CACHE_BYTES = 192 * 2**20, 512 * 2**20
 FAST_TOKENS = 32  # what one image of the fast pass counts for in the budget
 
 
-class LocalModel(DecisionModel):
-    TOKEN_BUDGETS: ClassVar[dict[str, int]]  # tokens in one forward pass, by device type
-    PARTS: ClassVar[dict[str, str]]  # where the layers of the text tower, the merger and the vision tower are
+class LocalModel(DecisionModel, ImageEncoder, Trainable):
+    OTHER_FILES: ClassVar[Mapping[str, str]] = {}  # of tensors outside the backbone, by their names' prefix
     network: Any
+    placement: Placement
 
-    def __init__(self, name: str, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
+    def __init__(self, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
         self.checkpoint = checkpoint
         self._lock = threading.Lock()
-        self._move_to(placement)
-        super().__init__(name, checkpoint.fingerprint(), image_reader)
+        self._load(placement)
+        super().__init__(checkpoint.name, checkpoint.fingerprint(), image_reader)
 
     @abstractmethod
-    def training_logits(self, requests: Sequence[Request]) -> list[dict[str, torch.Tensor]]:
-        """What `logits` gives, from one pass that keeps gradients and uses no cache."""
+    def training_logits(self, requests: Sequence[Request]) -> list[dict[str, torch.Tensor]]: ...
 
     @abstractmethod
-    def _load_weights(self, placement: Placement) -> None: ...
+    def _new_budget(self, placement: Placement) -> TokenBudget: ...
+
+    @abstractmethod
+    def _select_kernels(self, placement: Placement) -> Kernels: ...
+
+    @abstractmethod
+    def _new_network(self, placement: Placement, kernels: Kernels) -> torch.nn.Module:
+        """With shapes, but no weights yet."""
 
     @abstractmethod
     def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[EncodedImage]:
@@ -64,65 +75,71 @@ class LocalModel(DecisionModel):
     def image_features(self, requests: Sequence[Sequence[Any]], *, fast: bool = False) -> list[dict[str, np.ndarray]]:
         groups = [tuple(map(Picture.of, self.image_reader(images))) for images in requests]
         sizes = [FAST_TOKENS * len(group) if fast else sum(map(self._image_tokens, group)) for group in groups]
-
-        def forward(batch: Sequence[Sequence[Picture]]) -> list[dict[str, np.ndarray]]:
-            pictures = [picture for group in batch for picture in group]
-            if fast:
-                rows = iter(self._fast_features(pictures).cpu().numpy() if pictures else ())
-                return [{"fast": np.concatenate([next(rows) for _ in group])} if group else {} for group in batch]
-            encoded = iter(self.images.get(pictures))
-            return vision_features([[next(encoded) for _ in group] for group in batch])
-
         with self._running():
-            return self.budget.run(groups, sizes, forward)
+            return self.budget.run(list(map(Work, groups, sizes)), self._fast_pass if fast else self._vision_pass)
 
     @property
     def device(self) -> torch.device:
         return self.placement.device
 
     @property
-    def batch_size(self) -> int:  # type: ignore[override]
-        if self.device.type == "cuda":
-            return 256
-        return max(1, min(8, CPU_BATCH_PARAMETERS // sum(weight.numel() for weight in self.network.parameters())))
-
-    @property
     def dtype(self) -> torch.dtype:
         return self.placement.dtype
 
     def to(self, device: Any = None, dtype: Any = None) -> Self:
-        """Reload on another device or in another dtype, with the kernels and default dtype that suit it."""
+        """Reload on another device or in another dtype. A dtype that was a default becomes the new device's default."""
         if isinstance(device, torch.dtype):
             device, dtype = None, device
-        placement = Placement.choose(self.device if device is None else device, dtype)
-        if placement.device != self.device or (dtype is not None and placement.dtype != self.dtype):
-            with self._lock:
-                self._move_to(placement)
+        if dtype is None and self.placement.dtype_given:
+            dtype = self.dtype
+        self._move(Placement.choose(self.device if device is None else device, dtype, self.placement.quantize))
         return self
+
+    def cuda(self, device: Any = None) -> Self:
+        return self.to("cuda" if device is None else device)
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
 
     def eval(self) -> Self:
         """For scripts written for transformers models. A decision model is always in evaluation mode."""
         return self
 
+    def preferring(self, dtype: str | Mapping[str, str], quantize: str | None = None) -> Self:
+        preferred = Placement.choose(self.device, dtype, self.placement.quantize or quantize)
+        if self.placement.dtype_given or preferred == self.placement:
+            return self
+        twin = copy.copy(self)
+        twin._lock = threading.Lock()
+        twin._load(preferred)
+        return twin
+
     def for_training(self) -> Self:
-        """Reload with kernels whose gradients prove right too."""
-        with self._lock:
-            self.network = None  # A GPU may not hold two.
-            self._move_to(replace(self.placement, training=True))
+        if self.placement.quantize:
+            raise CheckpointError("a quantised model cannot be trained; load it without quantize")
+        self._move(replace(self.placement, training=True))
         return self
 
     def forget(self) -> None:
-        """Empty the caches, which a change of weights makes stale."""
-        self.images = ImageCache(self._encode_images, IMAGE_CACHE_BYTES[self.device.type])
+        size = CPU_IMAGE_CACHE_BYTES if self.placement.on_cpu else GPU_IMAGE_CACHE_BYTES
+        self.images = ImageCache(self._encode_images, size)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write the checkpoint to `folder` in its published layout, with no code in it."""
         self.checkpoint.copy_to(Path(folder))
 
     def save_changed(self, folder: Path, name: str, changes: Mapping[str, Callable[[], torch.Tensor]]) -> None:
-        """Write a new model called `name`. `changes` gives what to add to some of the network's weights."""
         self.checkpoint.derive(folder, name)
         write_backbone(self.checkpoint, folder, changes)
+
+    def _fast_pass(self, groups: Sequence[Sequence[Picture]]) -> list[dict[str, np.ndarray]]:
+        pictures = [picture for group in groups for picture in group]
+        rows = iter(self._fast_features(pictures).cpu().numpy() if pictures else ())
+        return [{"fast": np.concatenate([next(rows) for _ in group])} if group else {} for group in groups]
+
+    def _vision_pass(self, groups: Sequence[Sequence[Picture]]) -> list[dict[str, np.ndarray]]:
+        encoded = iter(self.images.get([picture for group in groups for picture in group]))
+        return vision_features([[next(encoded) for _ in group] for group in groups])
 
     def _encode_afresh(self, pictures: Sequence[Picture]) -> list[EncodedImage]:
         distinct = list(dict.fromkeys(pictures))
@@ -132,14 +149,33 @@ class LocalModel(DecisionModel):
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
         """One caller at a time: a forward pass already fills the device."""
-        # Triton launches on the current device, which each thread sets for itself. -1 leaves it alone.
-        with self._lock, torch.no_grad(), torch.cuda.device(self.device if self.device.type == "cuda" else -1):
+        with self._lock, torch.no_grad(), self.placement.current():
             yield
 
-    def _move_to(self, placement: Placement) -> None:
+    def _move(self, placement: Placement) -> None:
+        with self._lock:
+            before = self.placement
+            if placement == before:
+                self.placement = placement
+                return
+            self._unload()  # A device may not hold two.
+            try:
+                self._load(placement)
+            except CheckpointError:
+                self._load(before)
+                raise
+
+    def _unload(self) -> None:
+        self.network = None
+        self.forget()
+        gc.collect()
+        torch.cuda.empty_cache()
+
+    def _load(self, placement: Placement) -> None:
         name = self.checkpoint.name
         try:
-            self._load_weights(placement)
+            with placement.current():
+                self.network = self._loaded_network(placement)
         except (SafetensorError, OSError) as error:
             raise CheckpointError(f"cannot read the weights of {name}; is a file cut short? ({error})") from error
         except (RuntimeError, MemoryError) as error:
@@ -147,5 +183,17 @@ class LocalModel(DecisionModel):
                 raise
             raise CheckpointError(f"the weights of {name} do not fit in the memory of {placement.device}") from None
         self.placement = placement
-        self.budget = TokenBudget(self.TOKEN_BUDGETS[placement.device.type])
+        self.arithmetic = placement.arithmetic
+        self.budget = self._new_budget(placement)
+        parameters = sum(weight.numel() for weight in self.network.parameters())
+        self.batch_size = max(1, min(CPU_BATCH, CPU_BATCH_PARAMETERS // parameters)) if placement.on_cpu else GPU_BATCH
         self.forget()
+
+    def _loaded_network(self, placement: Placement) -> torch.nn.Module:
+        # A device that is too small is told so before kernels are compiled or weights downloaded.
+        shapes = self._new_network(placement, Kernels())
+        Weights(shapes, placement, self.PARTS["text"]).check_room(self.checkpoint.name)
+        stored = StoredTensors(self.checkpoint, shapes.state_dict(), self.OTHER_FILES)
+        network = self._new_network(placement, self._select_kernels(placement))
+        Weights(network, placement, self.PARTS["text"]).fill(stored)
+        return network

@@ -2,11 +2,46 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from html import escape
 from types import MappingProxyType
 from typing import Any
 
-from d3_runtime.protocol.request import Question
+import numpy as np
+
+from d3_runtime.protocol.errors import DecisionError
+from d3_runtime.protocol.questions import Question
+from d3_runtime.protocol.request import REVERSED, Request
+
+
+@dataclass(frozen=True)
+class Logits:
+    """What a model says about one question."""
+
+    values: np.ndarray  # one per option, temperature applied
+    prompt_tokens: int
+    features: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def probabilities(self) -> np.ndarray:
+        if not np.isfinite(self.values).all():
+            raise DecisionError(
+                "the model's output is not finite; in float16, use float32 or bfloat16 instead, else check the weights"
+            )
+        weights = np.exp(self.values.astype(np.float64) - self.values.max())
+        return weights / weights.sum()
+
+
+def respond(model_name: str, request: Request, logits: Mapping[str, Logits]) -> "Response":
+    answers = {}
+    for name, question in request.own_questions.items():
+        probabilities = logits[name].probabilities()
+        if backwards := logits.get(name + REVERSED):
+            probabilities = (probabilities + backwards.probabilities()[::-1]) / 2
+        answers[name] = make_answer(question, probabilities.tolist())
+    usage = {"input_tokens": sum(each.prompt_tokens for each in logits.values()), "output_tokens": 0}
+    response = Response(model=model_name, answers=answers, usage=usage)
+    response.features = {name: logits[name].features for name in answers}
+    return response
 
 
 def make_answer(question: Question, probabilities: Sequence[float]) -> dict[str, Any]:
@@ -18,7 +53,7 @@ def make_answer(question: Question, probabilities: Sequence[float]) -> dict[str,
     if question.type == "choice":
         return {"type": "choice", "choice": max(by_key, key=by_key.__getitem__), **spread}
     expected_level = sum(level * p for level, p in enumerate(by_key.values()))
-    legend = dict(zip(question.keys, question.descriptions, strict=True))
+    legend = dict(zip(question.keys, question.legend or question.descriptions, strict=True))
     return {"type": "score", "score": expected_level, **spread, "legend": legend}
 
 

@@ -1,42 +1,33 @@
-"""The interface that every decision model has."""
+"""What a model can do: answer, encode images, and be trained. A family implements those that it can."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
-from d3_runtime.protocol.answer import Response, make_answer
-from d3_runtime.protocol.errors import DecisionError, RequestError
+from d3_runtime.protocol.answer import Logits, Response, respond
+from d3_runtime.protocol.arithmetic import Arithmetic
+from d3_runtime.protocol.errors import RequestError
 from d3_runtime.protocol.images import ImageReader, read_images
 from d3_runtime.protocol.request import Request, parse_request
 
-
-@dataclass(frozen=True)
-class Logits:
-    """What a model says about one question."""
-
-    values: np.ndarray  # one per option, temperature applied
-    prompt_tokens: int
-    features: Mapping[str, np.ndarray] = field(default_factory=dict)
-
-    def probabilities(self) -> np.ndarray:
-        if not np.isfinite(self.values).all():
-            raise DecisionError("the model's output is not finite; use bfloat16 or float32, and check the weights")
-        weights = np.exp(self.values.astype(np.float64) - self.values.max())
-        return weights / weights.sum()
+if TYPE_CHECKING:
+    import torch
 
 
 class DecisionModel(ABC):
     """Answers typed questions about a state and images. Safe to call from several threads."""
 
-    gives_features = True
     batch_size = 8  # questions for one call of `decide`: enough to fill the device, few enough to finish soon
+    arithmetic: Arithmetic | None = None  # None where a server does not say
+    joint_questions = False  # whether an answer depends on the other questions of its request
+    image_placements: Collection[str] = ()  # where the model takes an asset: state, instructions, criteria
 
     def __init__(self, name: str, fingerprint: str, image_reader: ImageReader = read_images) -> None:
         self.name = name
-        self.fingerprint = fingerprint  # changes when the answers would
+        self.fingerprint = fingerprint  # of the weights and settings
         self.image_reader = image_reader
 
     def __repr__(self) -> str:
@@ -51,63 +42,87 @@ class DecisionModel(ABC):
         state: Any = None,
         questions: Mapping[str, Any] | None = None,
         images: Any = None,
+        videos: Any = None,
         *,
-        permutation_average: bool = False,
+        assets: Mapping[str, Any] | None = None,
+        long_context: bool = False,
+        permutation_average: bool | None = None,
     ) -> Response:
-        """Answer `questions` about `state` and `images`. See `decide` for `permutation_average`."""
-        request = {"state": state, "images": images, "questions": questions}
+        """Answer `questions` about `state` and `images`.
+
+        `assets` are further images, by the placeholders that the text calls them. `long_context` lifts the limit on a
+        prompt's length to all that the checkpoint allows. `videos` are refused. See `decide` for `permutation_average`.
+        """
+        request = {
+            "state": state,
+            "questions": questions,
+            "images": images,
+            "videos": videos,
+            "assets": assets,
+            "long_context": long_context,
+        }
         return self.decide([request], permutation_average=permutation_average)[0]
 
     def decide(
-        self, requests: Iterable[Mapping[str, Any] | Request], *, permutation_average: bool = False
+        self, requests: Iterable[Mapping[str, Any] | Request], *, permutation_average: bool | None = None
     ) -> list[Response]:
         """Answer many `{"state", "images", "questions"}` dicts in shared forward passes, in order.
 
         Every request is checked before any work starts. `permutation_average` also asks each choice with its
         options reversed, and averages the two distributions.
         """
-        parsed = self._parse(requests)
-        asked = [_with_reversed_choices(request) for request in parsed] if permutation_average else parsed
-        return [self._respond(*pair) for pair in zip(parsed, self.logits(asked), strict=True)]
-
-    def image_features(self, requests: Sequence[Sequence[Any]], *, fast: bool = False) -> list[dict[str, np.ndarray]]:
-        """The vision features of each list of images, without the language model. See `d3_runtime.local.features`."""
-        raise DecisionError(f"{self.name} gives answers only; heads and feature passes need a model in this process")
-
-    def _parse(self, requests: Iterable[Mapping[str, Any] | Request]) -> list[Request]:
         if isinstance(requests, Mapping):
             raise RequestError("decide takes a list of requests; use system_one for a single one")
-        requests = list(requests)
+        given = list(requests)
         parsed = []
-        for index, request in enumerate(requests):
+        for index, request in enumerate(given):
             try:
-                parsed.append(parse_request(request, self.image_reader))
+                parsed.append(self.parse(request))
             except RequestError as error:
-                raise type(error)(f"request {index}: {error}" if len(requests) > 1 else str(error)) from None
-        return parsed
+                raise type(error)(f"request {index}: {error}" if len(given) > 1 else str(error)) from None
+        if permutation_average:
+            parsed = [request.in_both_orders() for request in parsed]
+        pairs = zip(parsed, self.logits(parsed), strict=True)
+        return [respond(self.name, request, logits) for request, logits in pairs]
 
-    def _respond(self, request: Request, logits: dict[str, Logits]) -> Response:
-        answers = {}
-        for name, question in request.questions.items():
-            probabilities = logits[name].probabilities()
-            if backwards := logits.get(_reversed_id(name)):
-                probabilities = (probabilities + backwards.probabilities()[::-1]) / 2
-            answers[name] = make_answer(question, probabilities.tolist())
-        usage = {"input_tokens": sum(each.prompt_tokens for each in logits.values()), "output_tokens": 0}
-        response = Response(model=self.name, answers=answers, usage=usage)
-        response.features = {name: logits[name].features for name in answers}
-        return response
+    def parse(self, request: Mapping[str, Any] | Request) -> Request:
+        """Check a request against what this model takes, and decode its images."""
+        return parse_request(request, self.image_reader, self.image_placements)
 
+    def preferring(self, dtype: str | Mapping[str, str], quantize: str | None = None) -> Self:
+        """This model in that arithmetic, if its own was only a default and can change. The model itself is left alone.
 
-def _with_reversed_choices(request: Request) -> Request:
-    backwards = {
-        _reversed_id(name): question.reversed()
-        for name, question in request.questions.items()
-        if question.type == "choice" and len(question.keys) > 1
-    }
-    return replace(request, questions={**request.questions, **backwards})
+        `dtype` may be a dict by the type of device.
+        """
+        return self
 
 
-def _reversed_id(name: str) -> str:
-    # A caller's ids are valid Unicode, so one with a lone surrogate cannot clash with them.
-    return f"{name}\ud800"
+@runtime_checkable
+class ImageEncoder(Protocol):
+    """Turns images into features, which a head can learn from."""
+
+    def image_features(self, requests: Sequence[Sequence[Any]], *, fast: bool = False) -> list[dict[str, np.ndarray]]:
+        """The features of each list of images, by name. `fast` asks for those of a shorter pass."""
+
+
+@runtime_checkable
+class Trainable(Protocol):
+    """Gives logits with gradients, and writes a changed checkpoint."""
+
+    PARTS: ClassVar[Mapping[str, str]]  # where in `network` the text tower, the merger and the vision tower are
+    network: "torch.nn.Module"
+
+    @property
+    def device(self) -> "torch.device": ...
+
+    def for_training(self) -> Self:
+        """Reload with weights that an adapter can wrap, and with kernels whose gradients prove right."""
+
+    def training_logits(self, requests: Sequence[Request]) -> list[dict[str, "torch.Tensor"]]:
+        """What `logits` gives, from one pass that keeps gradients and uses no cache."""
+
+    def forget(self) -> None:
+        """Empty the caches, which a change of weights makes stale."""
+
+    def save_changed(self, folder: Path, name: str, changes: Mapping[str, Callable[[], "torch.Tensor"]]) -> None:
+        """Write a new model called `name`. `changes` gives what to add to some of the network's weights."""

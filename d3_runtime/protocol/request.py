@@ -1,180 +1,101 @@
-"""Requests and typed questions, checked once so that the rest of the engine can trust them."""
+"""A request: a state, images and questions."""
 
-import json
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from d3_runtime.protocol.errors import RequestError, unknown_name
+from d3_runtime.protocol.assets import Assets, asset_sources
+from d3_runtime.protocol.errors import RequestError
 from d3_runtime.protocol.images import ImageReader, Picture, read_images
+from d3_runtime.protocol.questions import Question, parse_questions
+from d3_runtime.protocol.values import refuse_unknown_keys, render_value
 
-MAX_QUESTIONS = 256
 MAX_IMAGES = 32
-MAX_OPTIONS = 255
-MAX_LEVELS = 10
-MAX_NESTING = 64
-
-
-@dataclass(frozen=True)
-class Question:
-    """One question, with every field already written as prompt text."""
-
-    type: Literal["choice", "noul", "score"]
-    instructions: str
-    keys: tuple[str, ...]  # what an answer calls each option
-    descriptions: tuple[str | None, ...]  # what the caller said about each option
-
-    def reversed(self) -> "Question":
-        return replace(self, keys=self.keys[::-1], descriptions=self.descriptions[::-1])
-
-    def to_json(self) -> dict[str, Any]:
-        """As a caller would write it."""
-        described = dict(zip(self.keys, self.descriptions, strict=True))
-        sides = {key: text for key, text in described.items() if text}
-        criteria = {"choice": described, "noul": sides, "score": list(self.descriptions)}[self.type]
-        given = {"type": self.type, "instructions": self.instructions, "criteria": criteria}
-        return {key: value for key, value in given.items() if value}
-
-    def option_texts(self, no: str, yes: str) -> list[str]:
-        """The words of each option. `no` and `yes` stand in for the sides of a noul that have no description."""
-        if self.type == "choice":
-            pairs = zip(self.keys, self.descriptions, strict=True)
-            return [key if text is None else f"{key}: {text}" for key, text in pairs]
-        if self.type == "noul":
-            return [self.descriptions[0] or no, self.descriptions[1] or yes]
-        return [str(text) for text in self.descriptions]
+# System One clients also send the name of the model that they want.
+REQUEST_KEYS = ("state", "images", "questions", "videos", "assets", "long_context", "model")
+# Ends the id of a choice's reversed copy. A caller's ids are valid Unicode, so none ends in a lone surrogate.
+REVERSED = "\ud800"
 
 
 @dataclass(frozen=True)
 class Request:
     state: str
     pictures: tuple[Picture, ...]
-    questions: Mapping[str, Question]
+    questions: Mapping[str, Question]  # all that the model answers, reversed copies included
+    inline: Mapping[str, Picture] = field(default_factory=dict)  # images inside questions, by their markers
+    long_context: bool = False
+
+    @property
+    def own_questions(self) -> dict[str, Question]:
+        """Those that the caller asked."""
+        return {name: question for name, question in self.questions.items() if not name.endswith(REVERSED)}
+
+    def in_both_orders(self) -> "Request":
+        """With a reversed copy of each choice. A response averages the two."""
+        copies = {
+            name + REVERSED: question.reversed()
+            for name, question in self.own_questions.items()
+            if question.type == "choice" and len(question.keys) > 1
+        }
+        return replace(self, questions={**self.questions, **copies})
 
 
-def parse_request(raw: Any, image_reader: ImageReader = read_images) -> Request:
-    """Check a `{"state", "images", "questions"}` dict and decode its images."""
+def parse_request(raw: Any, image_reader: ImageReader = read_images, image_placements: Collection[str] = ()) -> Request:
+    """Check a `{"state", "images", "questions"}` dict and decode its images.
+
+    `image_placements` are the fields of a question, if any, in which the model takes one of the request's `assets`.
+    """
     if isinstance(raw, Request):
         return raw
     if not isinstance(raw, Mapping):
         raise RequestError(f"a request is a dict with state, images and questions, not {type(raw).__name__}")
-    # System One clients also send the name of the model they want.
-    _refuse_unknown_keys(raw, ("state", "images", "questions", "model"))
+    refuse_unknown_keys(raw, REQUEST_KEYS)
+    refuse_videos(raw.get("videos"))
     questions = parse_questions(raw.get("questions"))
+    state = _state_text(raw.get("state"))
+    images = _as_list(raw.get("images"))
+    named = asset_sources(raw.get("assets"))
+
+    sources = [*images, *named.values()]
+    _check_image_count(len(sources))
+    pictures = [Picture.of(image) for image in image_reader(sources)] if sources else []
+    request = Request(state, tuple(pictures[: len(images)]), questions, long_context=bool(raw.get("long_context")))
+    if not named:
+        return request
+    assets = Assets(dict(zip(named, pictures[len(images) :], strict=True)), image_placements)
+    return _with_assets(request, raw, assets)
+
+
+def refuse_videos(videos: Any) -> None:
+    if _as_list(videos):
+        raise RequestError("videos are not supported; pass the frames that matter as images")
+
+
+def _with_assets(request: Request, raw: Mapping[str, Any], assets: Assets) -> Request:
+    shown = list(request.pictures)
+    state = _state_text(assets.place_in_state(raw.get("state"), shown))
+    _check_image_count(len(shown))
+    questions = {
+        name: assets.place_in_question(name, raw["questions"][name], question)
+        for name, question in request.questions.items()
+    }
+    assets.refuse_unused()
+    return replace(request, state=state, pictures=tuple(shown), questions=questions, inline=assets.inline)
+
+
+def _state_text(state: Any) -> str:
     try:
-        state = render_value(raw.get("state"))
+        return render_value(state)
     except RequestError as error:
         raise RequestError(f"state: {error}") from None
-    images = raw.get("images")
-    if not isinstance(images, list | tuple):
-        images = [] if images is None else [images]
-    if len(images) > MAX_IMAGES:
-        raise RequestError(f"a request takes at most {MAX_IMAGES} images, not {len(images)}")
-    return Request(state, tuple(map(Picture.of, image_reader(images) if images else ())), questions)
 
 
-def parse_questions(raw: Any) -> dict[str, Question]:
-    """Check `{id: question}`. One error names every bad question."""
-    if not isinstance(raw, Mapping) or not raw:
-        raise RequestError('questions must be a dict such as {"water": {"type": "noul", "instructions": "Any water?"}}')
-    if len(raw) > MAX_QUESTIONS:
-        raise RequestError(f"a request takes at most {MAX_QUESTIONS} questions, not {len(raw)}")
-    questions, problems = {}, []
-    for name, question in raw.items():
-        try:
-            if not isinstance(name, str) or not render_value(name):
-                raise RequestError("its id must be non-empty text")
-            questions[name] = question if isinstance(question, Question) else _parse_question(question)
-        except RequestError as error:
-            problems.append(f"question {name!r}: {error}")
-    if problems:
-        raise RequestError("\n".join(problems))
-    return questions
+def _as_list(given: Any) -> list[Any]:
+    if isinstance(given, list | tuple):
+        return list(given)
+    return [] if given is None else [given]
 
 
-def render_value(value: Any) -> str:
-    """A JSON value as it stands in a prompt: text as it is, null as nothing, anything else as JSON."""
-    if value is None:
-        return ""
-    _refuse_deep_nesting(value)
-    try:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        text.encode()
-    except UnicodeEncodeError:
-        raise RequestError("the text is not valid Unicode (it holds a lone surrogate)") from None
-    except (TypeError, ValueError) as error:
-        raise RequestError(f"expected text or a JSON value ({error})") from None
-    return text
-
-
-def _parse_question(raw: Any) -> Question:
-    if not isinstance(raw, Mapping):
-        raise RequestError(f"expected a dict with type, instructions and criteria, not {type(raw).__name__}")
-    _refuse_unknown_keys(raw, ("type", "instructions", "criteria"))
-    kind, criteria = raw.get("type"), raw.get("criteria")
-    if kind == "choice":
-        keys, descriptions = _choice_options(criteria)
-    elif kind == "noul":
-        keys, descriptions = _noul_sides(criteria)
-    elif kind == "score":
-        keys, descriptions = _score_levels(criteria)
-    elif kind is None:
-        raise RequestError("needs a type: choice, noul or score")
-    else:
-        raise RequestError(unknown_name("type", kind, ("choice", "noul", "score")))
-    return Question(kind, render_value(raw.get("instructions")), tuple(keys), tuple(descriptions))
-
-
-def _choice_options(criteria: Any) -> tuple[list[str], Sequence[str | None]]:
-    if not isinstance(criteria, Mapping | list | tuple):
-        raise RequestError("a choice needs criteria: a list of options, or a dict of option: description")
-    if not 1 <= len(criteria) <= MAX_OPTIONS:
-        raise RequestError(f"a choice takes 1 to {MAX_OPTIONS} options, not {len(criteria)}")
-    if any(isinstance(key, Mapping | list) for key in criteria):
-        raise RequestError("to describe options, make criteria one dict of option: description, not a list of dicts")
-    descriptions = criteria.values() if isinstance(criteria, Mapping) else [None] * len(criteria)
-    return _distinct_texts(criteria, "option"), [None if text is None else render_value(text) for text in descriptions]
-
-
-def _noul_sides(criteria: Any) -> tuple[list[str], Sequence[str | None]]:
-    if not isinstance(criteria, Mapping | None):
-        raise RequestError('the criteria of a noul are optional, and look like {"false": "...", "true": "..."}')
-    sides = {render_value(key): render_value(text) for key, text in (criteria or {}).items()}
-    _refuse_unknown_keys(sides, ("false", "true"))
-    return ["false", "true"], [sides.get("false") or None, sides.get("true") or None]
-
-
-def _score_levels(criteria: Any) -> tuple[list[str], Sequence[str | None]]:
-    if not isinstance(criteria, list | tuple):
-        raise RequestError("a score needs criteria: a list of levels, lowest first")
-    if not 2 <= len(criteria) <= MAX_LEVELS:
-        raise RequestError(f"a score takes 2 to {MAX_LEVELS} levels, not {len(criteria)}")
-    return [str(level) for level in range(len(criteria))], _distinct_texts(criteria, "level")
-
-
-def _distinct_texts(values: Any, what: str) -> list[str]:
-    texts = [render_value(value) for value in values]
-    if not all(text.strip() for text in texts):
-        raise RequestError(f"one {what} is empty")
-    text, count = Counter(texts).most_common(1)[0]
-    if count > 1:
-        raise RequestError(f"the {what} {text!r} is repeated")
-    return texts
-
-
-def _refuse_unknown_keys(raw: Mapping[Any, Any], known: tuple[str, ...]) -> None:
-    for key in raw:
-        if key not in known:
-            raise RequestError(unknown_name("key", key, known))
-
-
-def _refuse_deep_nesting(value: Any) -> None:
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        # By identity, so that a value that contains itself cannot multiply.
-        containers = {id(item): item for item in level if isinstance(item, Mapping | list | tuple)}.values()
-        if not containers:
-            return
-        level = [child for item in containers for child in (item.values() if isinstance(item, Mapping) else item)]
-    raise RequestError(f"JSON is nested more than {MAX_NESTING} levels deep")
+def _check_image_count(count: int) -> None:
+    if count > MAX_IMAGES:
+        raise RequestError(f"a request takes at most {MAX_IMAGES} images, not {count}")

@@ -8,20 +8,23 @@ import os
 import random
 import threading
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import httpx
 import numpy as np
 from PIL import Image
+from pydantic import BaseModel
 
-from d3_runtime.protocol.answer import distribution
+from d3_runtime.protocol.answer import Logits, distribution
+from d3_runtime.protocol.arithmetic import Arithmetic
+from d3_runtime.protocol.chunks import chunks_under
 from d3_runtime.protocol.errors import AnswerError, RequestError, ServerError
 from d3_runtime.protocol.fetch import without_secrets
 from d3_runtime.protocol.images import ImageReader, Picture, read_images
-from d3_runtime.protocol.interfaces import DecisionModel, Logits
-from d3_runtime.protocol.request import Question, Request
+from d3_runtime.protocol.interfaces import DecisionModel
+from d3_runtime.protocol.questions import Question
+from d3_runtime.protocol.request import Request
 
 DEFAULT_NAME = "jev-latest"
 QUESTIONS_PER_CALL = 64  # vLLM takes no more.
@@ -30,9 +33,17 @@ ROUNDING = 0.005  # of each probability, by a server that keeps two decimals
 SMALLEST_PROBABILITY = 1e-300
 
 
-class RemoteModel(DecisionModel):
-    gives_features = False
+class Listing(BaseModel):
+    """A model in a server's list. Ours says what runs and policies need to carry over; others give only a name."""
 
+    name: str
+    x_fingerprint: str | None = None
+    x_arithmetic: Arithmetic | None = None
+    x_joint_questions: bool = False
+    x_image_placements: tuple[str, ...] = ()
+
+
+class RemoteModel(DecisionModel):
     def __init__(
         self,
         url: str,
@@ -59,7 +70,12 @@ class RemoteModel(DecisionModel):
             )
         except httpx.InvalidURL:
             raise ServerError(f"{self._address} is not a server's address") from None
-        super().__init__(*self._identify(), image_reader)
+        listing = self._listing()
+        by_name = hashlib.sha256(f"{self._address} {self._wanted} {listing.name}".encode()).hexdigest()[:16]
+        super().__init__(listing.name, listing.x_fingerprint or by_name, image_reader)
+        self.arithmetic = listing.x_arithmetic
+        self.joint_questions = listing.x_joint_questions
+        self.image_placements = listing.x_image_placements
 
     def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
         given_up = threading.Event()
@@ -70,41 +86,58 @@ class RemoteModel(DecisionModel):
             finally:
                 given_up.set()
 
-    def _identify(self) -> tuple[str, str]:
-        """Our server gives its model's fingerprint, so that runs and policies carry over. Others give only a name."""
+    def _listing(self) -> Listing:
         reply = self._send("GET", "/v1/models", min(self._retries, 2), threading.Event())
         try:
             listed = reply.json()["models"]
             (model,) = [each for each in listed if each["name"] == self._wanted] or listed
-            name, fingerprint = str(model["name"]), model.get("x_fingerprint")
+            listing = Listing.model_validate(model)
         except (ValueError, KeyError, TypeError):  # The listing is optional.
-            name, fingerprint = f"{self._wanted} at {self._address}", None
-        if self._wanted not in (DEFAULT_NAME, name) and fingerprint:
-            raise ServerError(f"{self._address} serves {name}, not {self._wanted}")
-        return name, str(
-            fingerprint or hashlib.sha256(f"{self._address} {self._wanted} {name}".encode()).hexdigest()[:16]
-        )
+            return Listing(name=f"{self._wanted} at {self._address}")
+        if self._wanted not in (DEFAULT_NAME, listing.name) and listing.x_fingerprint:
+            raise ServerError(f"{self._address} serves {listing.name}, not {self._wanted}")
+        return listing
 
     def _ask(self, request: Request, given_up: threading.Event) -> dict[str, Logits]:
-        shared = {"model": self._wanted, "state": request.state}
-        images = {"images": list(map(_data_url, request.pictures))} if request.pictures else {}
-        found, remaining = {}, iter(request.questions.items())
-        while some := list(islice(remaining, QUESTIONS_PER_CALL)):
-            # By number: an answer does not depend on its id, and ours need not be ones that the server takes.
-            questions = {f"q{number}": question.to_json() for number, (_, question) in enumerate(some)}
-            reply = self._send(
-                "POST", "/v1/systemone", self._retries, given_up, json={**shared, **images, "questions": questions}
-            )
-            if not reply.is_success:
-                failure = RequestError if reply.status_code in (400, 413, 422) else ServerError
-                raise failure(f"{self._address} refused the request: {_reason(reply)}")
-            answers, tokens = self._opened(reply)
-            for id_, (name, question) in zip(questions, some, strict=True):
-                try:
-                    found[name] = Logits(np.log(_probabilities(question, answers.get(id_))), tokens)
-                except ValueError as error:
-                    raise AnswerError(f"{self._address} gave no usable answer to {name!r}: {error}") from None
-                tokens = 0
+        shared: dict[str, Any] = {"model": self._wanted, "state": request.state}
+        if request.pictures:
+            shared["images"] = list(map(_data_url, request.pictures))
+        own = request.own_questions
+        copies = {name: question for name, question in request.questions.items() if name not in own}
+        if self.joint_questions:
+            # Its answers change with the request's other questions, so it gets just those, and reverses them itself.
+            return self._call(shared | {"x_permutation_average": bool(copies)}, own, request.inline, given_up)
+        # Another maker's server may not say that they do. Sent apart, the copies at least leave the originals alone.
+        found: dict[str, Logits] = {}
+        for questions in (own, copies):
+            for some in chunks_under(QUESTIONS_PER_CALL, questions.items(), lambda _: 1):
+                found |= self._call(shared, dict(some), request.inline, given_up)
+        return found
+
+    def _call(
+        self,
+        shared: Mapping[str, Any],
+        questions: Mapping[str, Question],
+        inline: Mapping[str, Picture],
+        given_up: threading.Event,
+    ) -> dict[str, Logits]:
+        # By number: an answer does not depend on its id, and ours need not be ones that the server takes.
+        numbered = {f"q{number}": question.to_json() for number, question in enumerate(questions.values())}
+        body = {**shared, "questions": numbered}
+        if used := [marker for marker in inline if marker in str(numbered)]:
+            body["assets"] = {marker: {"type": "image", "data_base64": _data_url(inline[marker])} for marker in used}
+        reply = self._send("POST", "/v1/systemone", self._retries, given_up, json=body)
+        if not reply.is_success:
+            failure = RequestError if reply.status_code in (400, 413, 422) else ServerError
+            raise failure(f"{self._address} refused the request: {_reason(reply)}")
+        answers, tokens = self._opened(reply)
+        found = {}
+        for id_, (name, question) in zip(numbered, questions.items(), strict=True):
+            try:
+                found[name] = Logits(np.log(_probabilities(question, answers.get(id_))), tokens)
+            except ValueError as error:
+                raise AnswerError(f"{self._address} gave no usable answer to {name!r}: {error}") from None
+            tokens = 0
         return found
 
     def _opened(self, reply: httpx.Response) -> tuple[Mapping[str, Any], int]:
@@ -115,6 +148,9 @@ class RemoteModel(DecisionModel):
             raise AnswerError(f"{self._address} did not reply with System One answers") from None
         if reply.headers.get("x-eojev-fingerprint", self.fingerprint) != self.fingerprint:
             raise ServerError(f"{self._address} now serves another model than {self.name} ({self.fingerprint})")
+        arithmetic = reply.headers.get("x-eojev-arithmetic")
+        if self.arithmetic and arithmetic not in (None, str(self.arithmetic)):
+            raise ServerError(f"{self._address} now computes in {arithmetic}, not in {self.arithmetic}")
         return answers, tokens
 
     def _send(self, method: str, path: str, retries: int, given_up: threading.Event, **content: Any) -> httpx.Response:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import datetime
 import hmac
 import json
@@ -9,7 +10,7 @@ import logging
 import math
 import time
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Any
@@ -34,17 +35,19 @@ DECODING_THREADS = 2
 SECONDS_FOR_A_BODY = 120
 CLIENT_GONE = 499
 
-# From a request's fields and image files: what to ask, and a function that completes the response.
-Prepare = Callable[[dict[str, Any], list[bytes]], tuple[Request, Callable[[Response], Any]]]
+# From the model and a request's fields: what to ask, and a function that completes the response.
+Prepared = tuple[Request, Callable[[Response], Any]]
+Prepare = Callable[[DecisionModel, dict[str, Any]], Prepared]
 
 
 class Service:
     """Admits, decodes, queues and answers requests. All of it but decoding and the model runs on the event loop."""
 
     def __init__(self, model: DecisionModel, prepare: Prepare, api_key: str | None, queue_size: int) -> None:
-        self._prepare, self._api_key, self._queue_size = prepare, api_key, queue_size
+        self._model, self._prepare = model, prepare
+        self._api_key, self._queue_size = api_key, queue_size
         self._admitted, self._usual_seconds = 0, 1.0
-        self._identity = {"x-eojev-fingerprint": model.fingerprint}
+        self._identity = {"x-eojev-fingerprint": model.fingerprint, "x-eojev-arithmetic": str(model.arithmetic)}
         self.registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
         self._requests = prometheus.Counter("eojev_requests", "Requests, by status", ["status"], registry=registry)
@@ -91,7 +94,7 @@ class Service:
             self._admitted -= 1
         self._seconds.observe(seconds := time.monotonic() - start)
         self._usual_seconds += (seconds - self._usual_seconds) / 10
-        self._questions.inc(len(request.questions))
+        self._questions.inc(len(request.own_questions))
         return response
 
     def _authorise(self, http: fastapi.Request) -> None:
@@ -100,7 +103,7 @@ class Service:
         if self._api_key and not hmac.compare_digest(given, self._api_key.encode()):
             raise Refusal(401, "authentication_error", "send the server's key as Authorization: Bearer KEY")
 
-    async def _decode(self, http: fastapi.Request) -> tuple[Request, Callable[[Response], Any]]:
+    async def _decode(self, http: fastapi.Request) -> Prepared:
         wire.check_size(int(http.headers.get("content-length", 0)))
         body = bytearray()
         try:
@@ -113,7 +116,11 @@ class Service:
         in_thread, encoding = asyncio.get_running_loop().run_in_executor, http.headers.get("content-encoding")
         plain = await in_thread(self._decoders, wire.decompress, bytes(body), encoding) if encoding else bytes(body)
         parts = await wire.split_parts(plain, http.headers)
-        return await in_thread(self._decoders, lambda: self._prepare(*wire.read_request(parts)))
+        return await in_thread(self._decoders, self._parse, parts)
+
+    def _parse(self, parts: Mapping[str, bytes]) -> Prepared:
+        fields = wire.read_request(parts, model_places_assets=bool(self._model.image_placements))
+        return self._prepare(self._model, fields)
 
     async def _answer(self, request: Request, http: fastapi.Request) -> Response:
         # Once the body is in, the only message left to receive is that the client has gone.
@@ -144,6 +151,9 @@ def create_app(model: DecisionModel, prepare: Prepare, api_key: str | None, queu
         "description": "A decision model served by eojev",
         "release_date": datetime.date.today().isoformat(),
         "x_fingerprint": model.fingerprint,
+        "x_arithmetic": model.arithmetic and dataclasses.asdict(model.arithmetic),
+        "x_joint_questions": model.joint_questions,
+        "x_image_placements": list(model.image_placements),
     }
 
     async def list_models(_: fastapi.Request) -> Any:

@@ -13,10 +13,11 @@ from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from d3_runtime.protocol.errors import RequestError, unknown_name
-from d3_runtime.protocol.request import MAX_IMAGES, MAX_NESTING
+from d3_runtime.protocol.request import MAX_IMAGES, refuse_videos
+from d3_runtime.protocol.values import any_of, substitute
 
 MAX_BODY_BYTES = 64 * 2**20
-FIELDS = ("state", "questions", "images", "assets", "x_render")
+FIELDS = ("state", "questions", "images", "videos", "assets", "x_render", "x_permutation_average")
 _PLACEHOLDER = re.compile(r"<image:[0-9a-f]{32}>")
 
 
@@ -72,10 +73,33 @@ async def split_parts(body: bytes, headers: Headers) -> dict[str, bytes]:
         await form.close()
 
 
-def read_request(parts: Mapping[str, bytes]) -> tuple[dict[str, Any], list[bytes]]:
-    """The request's fields, and the files of its images in the order that the model sees them."""
+def read_request(parts: Mapping[str, bytes], model_places_assets: bool) -> dict[str, Any]:
+    """The request's fields, with the bytes of a file for each of its `images` and `assets`."""
+    fields = _read_fields(parts.get("request", b""))
+    refuse_videos(fields.get("videos"))
+    images, assets = fields.get("images") or [], fields.get("assets") or {}
+    if not isinstance(images, list) or not isinstance(assets, dict) or "" in assets:
+        raise RequestError("images is a list, and assets an object of placeholders")
+    if len(images) + len(assets) > MAX_IMAGES:
+        raise RequestError(f"a request takes at most {MAX_IMAGES} images")
+    named_parts = {str(each.get("part")) for each in assets.values() if isinstance(each, dict)}
+    if unused := parts.keys() - {"request", *named_parts}:
+        raise RequestError(f"no asset names the part {unused.pop()!r}, so the model would not see it")
+
+    def check_placeholder(match: re.Match[str]) -> str:
+        if match[0] not in assets:
+            raise RequestError(f"the placeholder {match[0]} has no asset")
+        return match[0]
+
+    substitute([fields.get("state"), fields.get("questions")], _PLACEHOLDER, check_placeholder)
+    fields["images"] = list(map(_decoded, images))
+    fields["assets"] = {placeholder: _asset(asset, parts) for placeholder, asset in assets.items()}
+    return fields if model_places_assets or not assets else _with_assets_as_images(fields)
+
+
+def _read_fields(body: bytes) -> dict[str, Any]:
     try:
-        fields = json.loads(parts.get("request", b""), parse_constant=_refuse_constant)
+        fields = json.loads(body, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
         raise RequestError(f"the request is not JSON: {error}") from None
     if not isinstance(fields, dict):
@@ -84,42 +108,29 @@ def read_request(parts: Mapping[str, bytes]) -> tuple[dict[str, Any], list[bytes
         # The protocol ignores unknown fields, but a near miss would give an answer about nothing.
         if difflib.get_close_matches(key[:40].lower(), FIELDS, cutoff=0.85) or key == "render":
             raise RequestError(unknown_name("field", key, FIELDS))
-    images, assets = fields.get("images") or [], fields.get("assets") or {}
-    if not isinstance(images, list) or not isinstance(assets, dict) or "" in assets:
-        raise RequestError("images is a list, and assets an object of placeholders")
-    if len(images) + len(assets) > MAX_IMAGES:
-        raise RequestError(f"a request takes at most {MAX_IMAGES} images")
-    if unused := parts.keys() - {
-        "request",
-        *(str(each.get("part")) for each in assets.values() if isinstance(each, dict)),
-    }:
-        raise RequestError(f"no asset names the part {unused.pop()!r}, so the model would not see it")
-    # A client's placeholders are random, so left in they would give the same picture a new prompt each time.
-    pattern = re.compile("|".join([*map(re.escape, sorted(assets, key=len, reverse=True)), _PLACEHOLDER.pattern]))
-    used: dict[str, str] = {}
+    return fields
+
+
+def _with_assets_as_images(fields: dict[str, Any]) -> dict[str, Any]:
+    """Each follows the images, and is called what EO-Jev's training text calls it.
+
+    A client's placeholders are random, so left in they would give the same picture a new prompt each time.
+    """
+    images, assets = fields["images"], fields["assets"]
+    names: dict[str, str] = {}
 
     def name_image(match: re.Match[str]) -> str:
-        if match[0] not in assets:
-            raise RequestError(f"the placeholder {match[0]} has no asset")
-        return used.setdefault(match[0], f"Image {len(images) + len(used) + 1}")
+        return names.setdefault(match[0], f"Image {len(images) + len(names) + 1}")
 
-    for key in ("state", "questions"):
-        fields[key] = _replaced(fields.get(key), pattern, name_image)
-    return fields, [*map(_decoded, images), *(_asset(assets[name], parts) for name in dict.fromkeys([*used, *assets]))]
-
-
-def _replaced(value: Any, pattern: re.Pattern[str], replacement: Any, depth: int = 0) -> Any:
-    if isinstance(value, str):
-        return pattern.sub(replacement, value)
-    if depth > MAX_NESTING + 3:
-        return value  # Parsing will refuse it.
-    if isinstance(value, dict):
-        return {key: _replaced(each, pattern, replacement, depth + 1) for key, each in value.items()}
-    return [_replaced(each, pattern, replacement, depth + 1) for each in value] if isinstance(value, list) else value
+    state, questions = substitute([fields.get("state"), fields.get("questions")], any_of(assets), name_image)
+    in_order = [assets[placeholder] for placeholder in dict.fromkeys([*names, *assets])]
+    return fields | {"state": state, "questions": questions, "images": images + in_order, "assets": {}}
 
 
 def _asset(asset: Any, parts: Mapping[str, bytes]) -> bytes:
-    if not isinstance(asset, dict) or asset.get("type") != "image":
+    if isinstance(asset, dict) and asset.get("type") == "video":
+        refuse_videos([asset])
+    if not isinstance(asset, dict) or asset.get("type", "image") != "image":
         raise RequestError('an asset is {"type": "image"} with a part or data_base64')
     if "part" not in asset:
         return _decoded(asset.get("data_base64"))

@@ -36,6 +36,7 @@ def ask(
     model: str | None,
     device: str | None,
     dtype: str | None,
+    quantize: str | None,
     **rendering: Any,
 ) -> None:
     """Ask questions about images, which the model sees together. Repeat --choice, --noul and --score for more."""
@@ -54,7 +55,7 @@ def ask(
     chip = chip_of(
         images, replace(given, state=given.state if state is None else state, questions=questions), **rendering
     )
-    loaded = loader_of(options.model_name(model), device, dtype)()
+    loaded = loader_of(options.model_name(model), device, dtype, quantize)()
     with err.status("Answering..."):
         response = ask_about(loaded, chip, permutation_average=both_orders)
     if as_json:

@@ -22,10 +22,18 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
-model = _together(
+model_to_train = _together(
     click.option("--model", "-m", help="small, a Hub id, a folder or http://...  [default: mx297/EO-Jev]"),
     click.option("--device", help="cpu, cuda or cuda:N.  [default: the first GPU, else cpu]"),
-    click.option("--dtype", help="float32, bfloat16 or float16.  [default: bfloat16 on a GPU, float32 on a CPU]"),
+    click.option(
+        "--dtype", help="float32, bfloat16 or float16.  [default: bfloat16 where the device has units for it]"
+    ),
+)
+model = _together(
+    model_to_train,
+    click.option(
+        "--quantize", type=click.Choice(["int8"]), help="8-bit weights: half the memory, slightly other answers."
+    ),
 )
 
 

@@ -58,7 +58,7 @@ def teach(run: Path, labels: Any, features: str | None, output: Path, **settings
 @click.option("--flips/--no-flips", default=None, help="Flip and rotate images.  [default: flips]")
 @click.option("--validate-every", type=int, metavar="STEPS", help="[default: a quarter of the steps]")
 @click.option("--seed", type=int, help="[default: 0]")
-@options.model
+@options.model_to_train
 def adapt(sources: tuple[str, ...], task: str | None, folder: Path, **settings: Any) -> None:
     """Fine-tune a model with LoRA, and write a merged checkpoint. The same command resumes.
 

@@ -1,7 +1,6 @@
 """Runs a job on Dask. Dask only schedules: a task is some chip numbers, and its result is their rows."""
 
 import contextlib
-import functools
 import logging
 import socket
 import threading
@@ -9,13 +8,13 @@ import time
 import warnings
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eojev.errors import RunError, needs_extra
 from eojev.jobs.job import Job, Started
-from eojev.jobs.manifest import Manifest
+from eojev.jobs.manifest import Escalation, Manifest, ModelIdentity
 from eojev.predict import Batch
 from eojev.sources import open_source
 
@@ -30,6 +29,19 @@ MOST_CHIPS_PER_TASK = 2_048
 TASKS_PER_WORKER = 2  # one running and one waiting
 
 
+class Identity(NamedTuple):
+    """What all workers must agree on."""
+
+    model: ModelIdentity | None
+    escalation: Escalation | None
+    fingerprints: dict[str, str]
+    chips: int
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Identity":
+        return cls(manifest.model, manifest.escalation, manifest.fingerprints, manifest.chips)
+
+
 class JobPlugin(distributed.WorkerPlugin):
     """Brings the job to every worker once, also to one that joins or restarts later."""
 
@@ -38,13 +50,16 @@ class JobPlugin(distributed.WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         self.worker_name, self.lock = worker.name, threading.Lock()
+        self._started: Started | None = None
 
-    @functools.cached_property
-    def started(self) -> Started:
-        job = self.job
-        if self.local_workers and (gpus := _count_gpus(job)):
-            job = job.on_device(f"cuda:{int(self.worker_name) % gpus}")
-        return job.start(open_source(job.spec, job.task))
+    def started(self, like: Identity | None) -> Started:
+        """Workers differ in their hardware, so all take the arithmetic of the first."""
+        if self._started is None:
+            job = self.job.following(like.model, like.escalation, "other workers") if like else self.job
+            if self.local_workers and (gpus := _count_gpus(job)):
+                job = job.on_device(f"cuda:{int(self.worker_name) % gpus}")
+            self._started = job.start(open_source(job.spec, job.task))
+        return self._started
 
 
 class Cluster:
@@ -57,7 +72,7 @@ class Cluster:
 
     def batches(self, indices: np.ndarray) -> Generator[Batch]:
         running = distributed.as_completed(loop=self._client.loop)
-        identity, sent, chips_per_task = _identity(self.manifest), 0, self._batch_size
+        identity, sent, chips_per_task = Identity.of(self.manifest), 0, self._batch_size
         room, counted_at = 0, -np.inf
         while sent < len(indices) or not running.is_empty():
             if time.monotonic() - counted_at > 1:
@@ -126,24 +141,20 @@ def _introduce(plugin: str) -> tuple[Manifest, int]:
         return started.manifest, started.predictor.batch_size
 
 
-def _predict(plugin: str, identity: Any, indices: np.ndarray) -> tuple[Batch, float]:
-    with _started(plugin) as started:
-        if _identity(started.manifest) != identity:
+def _predict(plugin: str, identity: Identity, indices: np.ndarray) -> tuple[Batch, float]:
+    with _started(plugin, identity) as started:
+        if Identity.of(started.manifest) != identity:
             raise RunError(f"the worker {distributed.get_worker().address} sees another model or source than the rest")
         start = time.perf_counter()
         return Batch.joined(list(started.batches(indices))), time.perf_counter() - start
 
 
 @contextlib.contextmanager
-def _started(plugin: str) -> Iterator[Started]:
+def _started(plugin: str, like: Identity | None = None) -> Iterator[Started]:
     """A worker may have many threads, but its one model already fills the device."""
     own: Any = distributed.get_worker().plugins[plugin]
     with own.lock:
-        yield own.started
-
-
-def _identity(manifest: Manifest) -> Any:
-    return manifest.model, manifest.escalation, manifest.fingerprints, manifest.chips
+        yield own.started(like)
 
 
 def _result(future: Any) -> Any:

@@ -1,23 +1,21 @@
 """Everything that a process needs to take part in a run. It holds no pixels and no model, so it travels well."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
-from d3_runtime import DecisionModel
+from d3_runtime import ImageEncoder
 from eojev.errors import InputError
 from eojev.heads.head import Head
 from eojev.jobs.manifest import Escalation, Manifest, ModelIdentity
 from eojev.jobs.plan import Plan
-from eojev.models import ModelChoice, is_server
+from eojev.models import Loader, ModelChoice, following, is_server
 from eojev.predict import Batch, Cascade, Predictor
 from eojev.sources import Source, SourceSpec
 from eojev.task import Task
 from eojev.trust.policy import Policy
-
-Loader = Callable[[], DecisionModel]
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Job:
     def start(self, source: Source) -> "Started":
         """Load the models."""
         model, manifest, cascade = self.load_model(), Manifest.of(source, self.plan), None
-        if (self.plan.fast or (self.head and self.head.needs_model)) and not model.gives_features:
+        if (self.plan.fast or (self.head and self.head.needs_model)) and not isinstance(model, ImageEncoder):
             raise InputError(f"{model.name} gives answers only; --head and --fast need the features of a local model")
         manifest.model = ModelIdentity.of(model)
         if self.load_escalation and self.head and self.policy:
@@ -42,6 +40,16 @@ class Job:
             identity = ModelIdentity.of(second)
             manifest.escalation = Escalation(model=identity, head=self.head.fingerprint, policy=self.policy.fingerprint)
         return Started(manifest, Predictor(source, model, self.plan, cascade))
+
+    def following(self, model: ModelIdentity | None, escalation: Escalation | None, whose: str) -> "Job":
+        """Models that were given no dtype get the recorded arithmetic."""
+        first = following(self.load_model, model.arithmetic, whose) if model else self.load_model
+        second = self.load_escalation
+        if second == self.load_model:
+            second = first
+        elif second and escalation:
+            second = following(second, escalation.model.arithmetic, whose)
+        return replace(self, load_model=first, load_escalation=second)
 
     def on_device(self, device: str) -> "Job":
         """Local models that were left to choose their device get this one."""

@@ -1,12 +1,13 @@
 """What a run is of. A run goes on only with the same task, model and source."""
 
+import operator
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from d3_runtime import DecisionModel
+from d3_runtime import Arithmetic, DecisionModel
 from eojev.errors import RunError
 from eojev.imagery.grid import Grid
 from eojev.imagery.rendering import Rendering, RenderOptions
@@ -20,10 +21,18 @@ from eojev.task import Task, TaskView
 class ModelIdentity(BaseModel):
     name: str
     fingerprint: str
+    # Written only when set, so that a policy without them keeps the fingerprint that a cascade knows it by.
+    arithmetic: Arithmetic | None = Field(default=None, exclude_if=operator.not_)
+    joint_questions: bool = Field(default=False, exclude_if=operator.not_)
 
     @classmethod
     def of(cls, model: DecisionModel) -> "ModelIdentity":
-        return cls(name=model.name, fingerprint=model.fingerprint)
+        return cls(
+            name=model.name,
+            fingerprint=model.fingerprint,
+            arithmetic=model.arithmetic,
+            joint_questions=model.joint_questions,
+        )
 
     def __str__(self) -> str:
         return f"{self.name} ({self.fingerprint})"
@@ -35,6 +44,10 @@ class Escalation(BaseModel):
     model: ModelIdentity
     head: str
     policy: str
+
+    @property
+    def fingerprints(self) -> tuple[str, str, str]:
+        return self.model.fingerprint, self.head, self.policy
 
 
 class SceneRecord(BaseModel):
@@ -103,9 +116,10 @@ class Manifest(BaseModel):
     def differences(self, now: "Manifest") -> Iterator[str]:
         """Each way in which `now` would give other results. Where the files lie is not one."""
         yield from model_changes(self.model, now.model)
+        yield from arithmetic_changes(self.model, now.model)
         yield from changes("the work done for each chip", str(self.plan), str(now.plan))
-        if now.model and self.escalation != now.escalation:
-            yield "--escalate, or the model, head or policy that it uses, has changed"
+        if now.model:
+            yield from _escalation_changes(self.escalation, now.escalation)
         yield from changes("the state", self.state, now.state)
         yield from question_changes(self.questions, now.questions)
         yield from self.source_differences(now)
@@ -133,6 +147,22 @@ class Manifest(BaseModel):
 def model_changes(before: ModelIdentity | None, after: ModelIdentity | None) -> Iterator[str]:
     if before and after and before.fingerprint != after.fingerprint:
         yield f"the model was {before} and is now {after}"
+
+
+def arithmetic_changes(before: ModelIdentity | None, after: ModelIdentity | None) -> Iterator[str]:
+    if before is None or after is None or after.arithmetic is None:
+        return
+    if before.arithmetic:
+        yield from changes("the arithmetic", before.arithmetic, after.arithmetic)
+    else:  # Its dtype may have been any, but nothing was quantised before records were kept.
+        yield from changes("--quantize", None, after.arithmetic.quantize)
+
+
+def _escalation_changes(before: Escalation | None, after: Escalation | None) -> Iterator[str]:
+    if before and after and before.fingerprints == after.fingerprints:
+        yield from (f"--escalate: {each}" for each in arithmetic_changes(before.model, after.model))
+    elif before or after:
+        yield "--escalate, or the model, head or policy that it uses, has changed"
 
 
 def question_changes(before: Questions, after: Questions) -> Iterator[str]:

@@ -41,6 +41,7 @@ def run(
     model: ModelLike = DEFAULT_MODEL,
     device: Any = None,
     dtype: Any = None,
+    quantize: str | None = None,
     head: HeadLike | None = None,
     policy: PolicyLike | None = None,
     escalate: bool | ModelLike = False,
@@ -55,6 +56,8 @@ def run(
     `source` is a path, pattern or URL, a list of them, or a dict of views of one ground. `model` is a loaded model
     or its name. The other arguments are the options of `eojev run`, and so are `options`: tile, stride, features,
     margin, aoi, min_valid, max_cloud, sensor, bands, scale, offset and range.
+
+    With no `dtype`, the arithmetic is the one that the resumed run, or else the policy, or else the head has recorded.
     """
     head, policy = Head.load(head) if head else None, Policy.load(policy) if policy else None
     if escalate and not (head and policy):
@@ -67,14 +70,15 @@ def run(
     if not chips.questions:
         raise InputError("a run needs a task (-t), unless its source is rows with their own questions")
     report(chips.renderings)
-    folder, load_model = RunFolder(Path(out).expanduser()), loader_of(model, device, dtype)
+    folder, load_model = RunFolder(Path(out).expanduser()), loader_of(model, device, dtype, quantize)
     load_second = load_model if escalate is True else None
     if not isinstance(escalate, bool):
         is_local_name = isinstance(escalate, str | os.PathLike) and not is_server(escalate)
-        load_second = loader_of(escalate, *([device, dtype] if is_local_name else []))
+        load_second = loader_of(escalate, *([device, dtype, quantize] if is_local_name else []))
     with folder.locked(), contextlib.ExitStack() as stack:
-        plan = _plan(chips, folder, head, fast, band_statistics)
-        job = Job(chips.spec, chips.task, plan, load_model, head, policy, load_second)
+        earlier = Manifest.read(folder.path) if (folder.path / "manifest.json").exists() else None
+        plan = _plan(chips, earlier, head, fast, band_statistics)
+        job = _following_records(Job(chips.spec, chips.task, plan, load_model, head, policy, load_second), earlier)
         head = head or (Head.load(folder.applied("head")) if folder.applied("head").exists() else None)
         # Once before the model takes its time to load, and once with it.
         _check(folder, expected := Manifest.of(chips, plan), head, policy)
@@ -100,13 +104,22 @@ def run(
     return results
 
 
-def _plan(source: Source, folder: RunFolder, head: Head | None, fast: bool, band_statistics: bool) -> Plan:
+def _plan(source: Source, earlier: Manifest | None, head: Head | None, fast: bool, band_statistics: bool) -> Plan:
     """With a head, only what it needs. A run that already computes more goes on doing so."""
     features = [*(head.features if head else source.band_names if band_statistics else ()), *["fast"] * fast]
     unanswered = [name for name in source.questions if not (fast or (head and name in head.questions))]
     plan = Plan.of(source.questions, unanswered, features)
-    earlier = Manifest.read(folder.path).plan if (folder.path / "manifest.json").exists() else plan
-    return earlier if earlier.covers(plan) else plan
+    return earlier.plan if earlier and earlier.plan.covers(plan) else plan
+
+
+def _following_records(job: Job, earlier: Manifest | None) -> Job:
+    if earlier:
+        return job.following(earlier.model, earlier.escalation, "run so far")
+    if job.policy:
+        return job.following(job.policy.binding.model, None, "policy")
+    if job.head:
+        return job.following(job.head.description.binding.model, None, "head")
+    return job
 
 
 def _check(folder: RunFolder, manifest: Manifest, head: Head | None, policy: Policy | None) -> None:

@@ -17,7 +17,7 @@ from eojev.files import locked
 from eojev.imagery.recipes import report
 from eojev.jobs.manifest import ModelIdentity
 from eojev.labels import LabelsLike
-from eojev.models import DEFAULT_MODEL, is_server, load
+from eojev.models import DEFAULT_MODEL, following, is_server, loader_of
 from eojev.progress import progress
 from eojev.sources import Source, SourceSpec, open_source
 from eojev.task import Task, TaskLike
@@ -89,7 +89,10 @@ def adapt(
             )
         if accelerator.is_main_process:
             stack.enter_context(locked(folder.path))
-        loaded = load(model, device=accelerator.device if accelerator.num_processes > 1 else device, dtype=dtype)
+        load_model = loader_of(model, accelerator.device if accelerator.num_processes > 1 else device, dtype)
+        if saved and saved.data.model:
+            load_model = following(load_model, saved.data.model.arithmetic, "training so far")
+        loaded = load_model()
         data = training.manifest.model_copy(update={"model": ModelIdentity.of(loaded)})
         record = Training(recipe=recipe, data=data, labels=_digest(training, unseen, general))
         trainer = Trainer(loaded, recipe, steps, accelerator)

@@ -13,11 +13,12 @@ from peft.tuners.lora import LoraLayer
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from d3_runtime import Trainable
 from eojev.errors import InputError
 
 
 class Adapters:
-    def __init__(self, model: Any, ranks: Mapping[str, int], seed: int) -> None:
+    def __init__(self, model: Trainable, ranks: Mapping[str, int], seed: int) -> None:
         """Changes `model` in place. The readout, the embeddings and the norms stay frozen."""
         self._model, network = model, model.network
         modules = dict(network.named_modules())

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from eojev.errors import InputError
 from eojev.files import write_text
 from eojev.heads.head import Head
 from eojev.imagery.rendering import EIGHT_BIT
-from eojev.jobs.manifest import Manifest, ModelIdentity, model_changes
+from eojev.jobs.manifest import Manifest, ModelIdentity, arithmetic_changes, model_changes
 from eojev.quantity import CONFORMAL, UNCALIBRATED
 from eojev.sources.base import PLACEHOLDER
 from eojev.stored import read_stored
@@ -90,8 +90,14 @@ class Policy(BaseModel):
         return bool(self.rules[question_id].accepts(np.array([[by_key[key] for key in question.keys]]))[0])
 
     def check(self, model: DecisionModel) -> None:
-        """Raise unless the policy is for this model's own answers."""
-        refuse("policy", [*model_changes(self.binding.model, ModelIdentity.of(model)), *self.misfits(None)])
+        """Raise unless the policy is for this model's own answers, in its arithmetic."""
+        made_for, given = self.binding.model, ModelIdentity.of(model)
+        refuse("policy", [*model_changes(made_for, given), *arithmetic_changes(made_for, given), *self.misfits(None)])
+
+    def fits_together(self, questions: Iterable[Question]) -> bool:
+        """Whether a request's questions leave each other's answers as they were in the calibrated run."""
+        certified = [each.to_json() for each in self.binding.questions.values() if not each.after]
+        return not self.binding.is_joint or [each.to_json() for each in questions] == certified
 
     def rule_for(self, state: str, question: Question, appearances: Sequence[str]) -> str | None:
         """The id of the policy's question, if a request asks it just as the calibrated run did.
@@ -115,7 +121,8 @@ class Policy(BaseModel):
         return next((name for name in alike if not (own[name].after or own[name].number)), None)
 
     def check_run(self, run: Manifest, head: Head | None) -> None:
-        refuse("policy", [*self.binding.differences(run), *self.misfits(head)])
+        arithmetic = arithmetic_changes(self.binding.model, run.model)
+        refuse("policy", [*self.binding.differences(run), *arithmetic, *self.misfits(head)])
 
     def misfits(self, head: Head | None) -> list[str]:
         """The questions whose scores, with this head or none, are not those that the policy was made on."""

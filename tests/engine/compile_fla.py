@@ -8,12 +8,13 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from d3_runtime.kernels import HeadShapes
-from d3_runtime.kernels.probes import probe_inputs
-from d3_runtime.local.placement import Placement
+from benchmarks.random_checkpoint import SHAPES, backbone_config
+from d3_runtime.families.hybrid.config import BackboneConfig
+from d3_runtime.kernels.probes import Probes
+from d3_runtime.kernels.target import Target
 from tests.engine.interpret_fla import FLA_KERNELS, use_one_config
 
-EO_JEV = HeadShapes(delta=(16, 32, 128, 128))
+EO_JEV = BackboneConfig(**backbone_config(SHAPES["eo-jev"])).shapes()
 SHARED_MEMORY = {80: 166_912, 90: 232_448}
 
 
@@ -46,8 +47,8 @@ def main():
 
     JITFunction.run = compile_only
     for driver.capability in SHARED_MEMORY:
-        for kernel in FLA_KERNELS:
-            for arguments in probe_inputs(kernel.__name__, Placement(torch.device("cpu"), torch.bfloat16), EO_JEV):
+        for operation, kernel in FLA_KERNELS:
+            for arguments in getattr(Probes(Target(torch.device("cpu"), torch.bfloat16), EO_JEV), operation)():
                 with torch.no_grad():
                     kernel(*arguments)
         print(f"sm_{driver.capability}: {len(compiled[driver.capability])} kernels")

@@ -10,6 +10,7 @@ from tests.engine.cases import picture, request
 
 REQUEST = request(images=[picture(90, 60)])
 HAS_STOCK_TASK = "decision" in PIPELINE_REGISTRY.supported_tasks
+EXACT = {"dtype": "float32"}
 
 
 def register():
@@ -19,18 +20,65 @@ def register():
 
 
 def card_forms(folder, flag):
-    model = AutoModel.from_pretrained(folder, **flag).to("cpu").eval()
-    decide = pipeline("decision", model=folder, device="cpu", **flag)
+    model = AutoModel.from_pretrained(folder, **flag, **EXACT).to("cpu").eval()
+    decide = pipeline("decision", model=folder, device="cpu", **flag, **EXACT)
     return [model.system_one(**REQUEST), decide(**REQUEST), decide(REQUEST), *decide([REQUEST, REQUEST])]
 
 
-def dtypes(folder):
-    model = AutoModel.from_pretrained(folder, dtype=torch.bfloat16, device_map="cpu")
-    return [str(model.dtype), str(pipeline("decision", model=folder, dtype="bfloat16", device=-1).model.dtype)]
+def authors_forms(folder):
+    model, info = AutoModel.from_pretrained(
+        folder,
+        device_map={"": "cpu"},
+        attn_implementation="sdpa",
+        batch_size=4,
+        verify="full",
+        output_loading_info=True,
+        local_files_only=True,
+        **EXACT,
+    )
+    assert info["missing_keys"] == []
+    state, questions, images = REQUEST["state"], REQUEST["questions"], REQUEST["images"]
+    responses = [
+        model.cpu()(state, questions, images, None),
+        model(state=state, questions=questions, images=images, videos=[]),
+        model.system_one(state=state, questions=questions, images=images, videos=None, assets=None, long_context=True),
+        model.runtime.system_one(state=state, questions=questions, images=images),
+    ]
+    attributes = {
+        "model_name": model.model_name,
+        "temperature": model.decision_config["temperature"],
+        "manifest": model.manifest,
+        "max_input_tokens": model.max_input_tokens,
+        "hidden_size": model.config.text_config.hidden_size,
+        "name_or_path": model.name_or_path,
+        "runtime": type(model.runtime).__name__,
+    }
+    return responses, attributes
+
+
+def load(folder, options):
+    model = AutoModel.from_pretrained(folder, **options)
+    return type(model).__name__, str(model.device)
+
+
+def arithmetics(folder):
+    models = [
+        AutoModel.from_pretrained(folder, dtype=torch.bfloat16, device_map="cpu"),
+        AutoModel.from_pretrained(folder, torch_dtype=torch.float32, device="cpu", quantize="int8"),
+        pipeline("decision", model=folder, dtype="bfloat16", device=-1).model,
+        pipeline("decision", model=folder, dtype="float32", device="cpu", quantize="int8").model,
+        pipeline("decision", model=folder, dtype="float32", device="cpu", model_kwargs={"quantize": "int8"}).model,
+    ]
+    return [str(model.arithmetic) for model in models]
+
+
+def default_dtypes(folder):
+    models = [eojev.load(folder), AutoModel.from_pretrained(folder), pipeline("decision", model=folder).model]
+    return {str(model.arithmetic) for model in models}
 
 
 def pipeline_of_loaded_model(name):
-    return pipeline("decision", model=eojev.load(name, device="cpu"))(**REQUEST)
+    return pipeline("decision", model=eojev.load(name, device="cpu", **EXACT))(**REQUEST)
 
 
 def stock_classes(folder):

@@ -5,18 +5,24 @@ Each kernel meets its twin on the load-time probes, and then a whole request run
 
 import builtins
 import sys
+from dataclasses import replace
 
-import torch
 import triton.language as tl
 from triton.runtime import autotuner
 
 import eojev
-from d3_runtime.families.hybrid.network import Network
-from d3_runtime.kernels import HeadShapes, Kernels, cuda
-from d3_runtime.kernels.probes import disagreement
-from tests.engine.cases import QUESTIONS, largest_difference, request
+from d3_runtime.kernels import cuda, probes
+from d3_runtime.kernels.selection import Kernels
+from d3_runtime.kernels.target import DeltaShape
+from tests.engine.cases import QUESTIONS, largest_difference, picture, request
 
-FLA_KERNELS = (cuda.rms_norm, cuda.gated_rms_norm, cuda.swiglu, cuda.causal_conv, cuda.delta_rule)
+# By the operation that each stands for.
+FLA_KERNELS = [
+    *((name, getattr(cuda, name)) for name in ("rms_norm", "add_rms_norm", "add_layer_norm", "gated_rms_norm")),
+    *((name, getattr(cuda, name)) for name in ("swiglu", "sigmoid_gate", "rotate", "causal_conv")),
+    ("delta_rule", cuda.stepwise_delta_rule),
+    ("delta_rule", cuda.chunked_delta_rule),
+]
 
 
 def use_one_config():
@@ -40,20 +46,23 @@ def adapt_to_the_interpreter():
 
 def main(checkpoint):
     adapt_to_the_interpreter()
-    model = eojev.load(checkpoint, device="cpu")
-    for kernel in FLA_KERNELS:
-        with torch.no_grad():
-            reason = disagreement(kernel.__name__, kernel, model.placement, HeadShapes())
+    model = eojev.load(checkpoint, device="cpu", dtype="float32")
+    shapes = replace(model.backbone.shapes(), delta=DeltaShape(1, 2, 32, 32, 4))  # The interpreter is slow.
+    for operation, kernel in FLA_KERNELS:
+        reason = probes.disagreement(operation, kernel, model.placement, shapes)
         assert reason is None, f"{kernel.__name__}: {reason}"
         print(kernel.__name__, "agrees")
 
     case = request(questions={name: QUESTIONS[name] for name in ("car", "damage")})
-    expected = model.decide([case])[0]["answers"]
-    fla = Kernels(**{kernel.__name__: kernel for kernel in FLA_KERNELS})
-    model.network = Network(fla, model.backbone, model.causal).load(model.checkpoint, model.placement)
-    difference = largest_difference(model.decide([case])[0]["answers"], expected)
+    image = [[picture(64, 64)]]
+    answers, features = model.decide([case])[0]["answers"], model.image_features(image, fast=True)[0]["fast"]
+    model._select_kernels = lambda _: Kernels(**dict(FLA_KERNELS))
+    model._load(model.placement)
+    difference = largest_difference(model.decide([case])[0]["answers"], answers)
     assert difference < 1e-5, difference
     print(f"a whole request agrees to {difference:.1e}")
+    assert abs(model.image_features(image, fast=True)[0]["fast"] - features).max() < 1e-4
+    print("the vision tower agrees")
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ import eojev
 from benchmarks.random_checkpoint import SHAPES, backbone_config
 from benchmarks.stock import StockReader
 from d3_runtime.families.hybrid.config import BackboneConfig
-from d3_runtime.kernels import cuda_candidates
 from d3_runtime.kernels.probes import disagreement
+from d3_runtime.kernels.selection import cuda_candidates
 from d3_runtime.local.placement import Placement
 from tests.conftest import SMOLVLM
 from tests.engine.cases import flatten, largest_difference, picture, request
@@ -25,22 +25,36 @@ def probabilities(model):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_cuda_kernel_agrees_with_its_twin(shape):
     placement = Placement.choose("cuda")
-    heads = BackboneConfig(**backbone_config(SHAPES[shape])).head_shapes()
-    candidates = cuda_candidates(placement.dtype)
+    heads = BackboneConfig(**backbone_config(SHAPES[shape])).shapes()
+    candidates = cuda_candidates(placement)
     assert "delta_rule" in candidates, "install the cuda extra"
     for operation, kernels in candidates.items():
         for kernel in kernels:
             assert disagreement(operation, kernel, placement, heads) is None, kernel.__name__
 
 
-@pytest.mark.parametrize("layout", ["checkpoint", "causal_checkpoint"])
+@pytest.mark.parametrize("layout", ["checkpoint", "causal_checkpoint", "ultra_checkpoint"])
 def test_float32_is_exact_and_bfloat16_as_close_as_the_stock_model(layout, request):
     folder = request.getfixturevalue(layout)
-    exact = probabilities(eojev.load(folder, device="cpu"))
+    exact = probabilities(eojev.load(folder, device="cpu", dtype="float32"))
     assert np.abs(probabilities(eojev.load(folder, dtype="float32")) - exact).max() < 1e-4
     stock = StockReader.from_folder(folder, torch.bfloat16, "cuda")
     theirs = np.concatenate([p for case in CASES for p in stock.probabilities(case)])
     assert np.abs(probabilities(eojev.load(folder)) - exact).mean() <= 1.5 * np.abs(theirs - exact).mean()
+    assert np.abs(probabilities(eojev.load(folder, quantize="int8")) - exact).mean() < 0.035
+
+
+def test_a_pass_never_waits_for_the_device(checkpoint):
+    model = eojev.load(checkpoint)
+    prompts = [prompt for case in CASES for prompt in model.writer.prompts(model.parse(case))]
+    model.decide(CASES)
+    model.forget()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        with torch.no_grad():
+            assert len(model._forward(prompts)) == len(prompts)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 def test_real_out_of_memory_shrinks_the_budget(checkpoint):

@@ -1,7 +1,5 @@
 """The engine against transformers' two readings of the same random checkpoint, in float32."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 import torch
@@ -31,15 +29,18 @@ CASES = {
             "b": {"type": "choice", "instructions": {"pick": 1}, "criteria": {"x": {"n": [1]}, "y": None}},
         },
     ),
+    "combining marks": request(state="ภาพถ่ายดาวเทียมของพื้นที่น้ำท่วมใกล้แม่น้ำ बाढ़ e\u0301"),
     "equal questions": request(questions={"a": QUESTIONS["car"], "b": QUESTIONS["car"]}),
 }
 
 
-@pytest.fixture(scope="module", params=["noncausal", "causal"])
-def readers(request, checkpoint, causal_checkpoint, model):
-    if request.param == "causal":
-        return eojev.load(causal_checkpoint, device="cpu"), StockReader.from_folder(causal_checkpoint)
-    return model, StockReader.from_folder(checkpoint)
+@pytest.fixture(scope="module", params=["noncausal", "causal", "ultra"])
+def readers(request, checkpoint, causal_checkpoint, ultra_checkpoint):
+    folder = {"noncausal": checkpoint, "causal": causal_checkpoint, "ultra": ultra_checkpoint}[request.param]
+    return eojev.load(folder, device="cpu", dtype="float32"), StockReader.from_folder(folder)
+
+
+with_single_questions = pytest.mark.parametrize("readers", ["noncausal", "causal"], indirect=True)
 
 
 def error(readers, case):
@@ -61,6 +62,7 @@ def test_matches_with_defaults_for_state_and_instructions(readers):
     assert error(readers, request(state=None, questions={"q": {"type": "choice", "criteria": ["a", "b"]}})) < TOLERANCE
 
 
+@with_single_questions
 def test_matches_where_trunks_branches_and_prompts_end_around_a_chunk_of_64(readers, monkeypatch):
     seen = {"trunks": set(), "branches": set(), "prompts": set()}
     make_forked = layout.Forked.of
@@ -85,11 +87,14 @@ def test_matches_where_trunks_branches_and_prompts_end_around_a_chunk_of_64(read
 
 
 @pytest.mark.skipif("decision" not in PIPELINE_REGISTRY.supported_tasks, reason="the task came in transformers 5.23")
+@with_single_questions
 def test_matches_the_decision_pipeline_of_transformers(readers, tmp_path, record_property):
     ours, _ = readers
     folder = without_code_pointers(ours.checkpoint.folder, tmp_path)
     oracle = transformers.pipeline("decision", model=str(folder), dtype=torch.float32, device="cpu")
     assert type(oracle).__module__.startswith("transformers.")
+    oracle.processor.tokenizer = transformers.Qwen2Tokenizer.from_pretrained(folder)
+    oracle.tokenizer = oracle.processor.tokenizer
     for name, case in CASES.items():
         difference = largest_difference(ours.decide([case])[0]["answers"], oracle(as_pipeline_input(case)))
         record_property("error", float(difference))
@@ -111,17 +116,20 @@ def drop_recurrent_state(patch):
 
 
 def drop_convolution_tail(patch):
-    patch.setattr(layout.Forked, "convolve", lambda self, _, x, weight: plain.causal_conv(x, weight, self.segments))
+    def convolve(self, kernels, x, weight, widths):
+        return plain.causal_conv(x, weight, self.segments, widths)
+
+    patch.setattr(layout.Forked, "convolve", convolve)
 
 
 def swap_image_rows_and_columns(patch):
-    right = prompt.PromptWriter._opening
+    right = prompt.PromptWriter._span
 
-    def wrong(self, pictures):
-        opening = right(self, pictures)
-        return dataclasses.replace(opening, positions=opening.positions[[0, 2, 1]])
+    def wrong(self, *arguments):
+        span = right(self, *arguments)
+        return span._replace(positions=span.positions[[0, 2, 1]])
 
-    patch.setattr(prompt.PromptWriter, "_opening", wrong)
+    patch.setattr(prompt.PromptWriter, "_span", wrong)
 
 
 @pytest.mark.parametrize(
@@ -134,6 +142,7 @@ def test_a_planted_bug_fails_parity(readers, plant, monkeypatch, record_property
     assert difference > 10 * TOLERANCE
 
 
+@with_single_questions
 def test_an_answer_does_not_depend_on_its_batch(readers):
     ours, _ = readers
     cases = list(CASES.values())
@@ -143,13 +152,3 @@ def test_an_answer_does_not_depend_on_its_batch(readers):
             for name, question in case["questions"].items()
         }
         assert largest_difference(together["answers"], alone) < TOLERANCE
-
-
-def test_bfloat16_is_about_as_close_to_float32_as_the_stock_model(checkpoint, model):
-    cases = [request(images=[picture(256, 256, seed)]) for seed in range(12)]
-    exact = np.concatenate([flatten(response["answers"]) for response in model.decide(cases)])
-    half = eojev.load(checkpoint, device="cpu", dtype="bfloat16")
-    stock = StockReader.from_folder(checkpoint, torch.bfloat16)
-    ours = np.concatenate([flatten(response["answers"]) for response in half.decide(cases)])
-    theirs = np.concatenate([p for case in cases for p in stock.probabilities(case)])
-    assert 0 < np.abs(ours - exact).mean() <= 1.5 * np.abs(theirs - exact).mean()

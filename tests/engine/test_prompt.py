@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.random_checkpoint import real_tokenizer
-from d3_runtime import ImageError, RequestError
+from benchmarks.random_checkpoint import real_tokenizer, variant
+from benchmarks.stock import StockReader
+from d3_runtime import CheckpointError, ImageError, RequestError
+from d3_runtime.checkpoints.checkpoint import Checkpoint
+from d3_runtime.checkpoints.tokens import Vocabulary
 from d3_runtime.protocol.images import Picture
 from d3_runtime.protocol.request import parse_request
 from tests.engine.cases import picture, request
@@ -29,6 +32,29 @@ def test_the_token_counts_of_the_model_card(model):
     from benchmarks.card import QUESTIONS, STATE
 
     assert [len(tokens) for tokens in ids(model, request(STATE, [picture(256, 256)], QUESTIONS))] == [184, 196, 171]
+
+
+def test_the_tokenizer_is_the_class_that_the_checkpoint_names(model, checkpoint, tmp_path):
+    thai = "ภาพถ่ายดาวเทียมของพื้นที่น้ำท่วมใกล้แม่น้ำ"
+    tokens = model.writer.vocabulary.text(thai)
+    assert (len(tokens), tokens[:3]) == (22, (148901, 92175, 148671))
+    variant(checkpoint, tmp_path, tokenizer_config={"tokenizer_class": "PreTrainedTokenizerFast"})
+    assert len(Vocabulary(Checkpoint.find(tmp_path), "Qwen2Tokenizer").text(thai)) == 9
+    variant(checkpoint, tmp_path / "odd", tokenizer_config={"tokenizer_class": "D3Tokenizer"})
+    with pytest.raises(CheckpointError, match="tokenizer_class 'D3Tokenizer'"):
+        Vocabulary(Checkpoint.find(tmp_path / "odd"), "Qwen2Tokenizer")
+
+
+def test_tokens_and_state_blocks_are_those_of_the_whole_prompt_for_any_ending(ultra, ultra_checkpoint):
+    stock = StockReader.from_folder(ultra_checkpoint)
+    alphabet = [*"ab1.:'\" \n\r\t}", "é", "\u0301", "น้ำ", "。", "🛰", "\u00a0"]
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        state, instructions = ("".join(rng.choice(alphabet, rng.integers(0, 6))) for _ in range(2))
+        case = request(state, questions={"q": {"type": "choice", "instructions": instructions, "criteria": ["x"]}})
+        (prompt,) = ultra.writer.prompts(parse_request(case))
+        assert prompt.ids().tolist() == stock.processor.tokenizer.encode(stock.prompt(case, case["questions"]["q"]))
+        assert prompt.opening.state_block == stock.state_block(case)
 
 
 def test_control_token_text_stays_text(model):

@@ -37,8 +37,47 @@ def test_both_forms_of_the_model_card(registered, published, model, flag):
         assert largest_difference(response["answers"], expected["answers"]) < 1e-5
 
 
-def test_the_dtype_reaches_the_engine(registered, published):
-    assert registered(scenarios.dtypes, published) == ["torch.bfloat16"] * 2
+def test_a_folder_without_pointers_to_code_is_still_a_d3_checkpoint(registered, checkpoint, model, tmp_path):
+    expected = model.decide([scenarios.REQUEST])[0]["answers"]
+    for response in registered(scenarios.card_forms, str(without_code_pointers(checkpoint, tmp_path)), {}):
+        assert largest_difference(response["answers"], expected) < 1e-5
+
+
+def test_the_call_forms_and_attributes_of_the_authors_model(registered, published, model):
+    responses, attributes = registered(scenarios.authors_forms, published)
+    for response in responses:
+        assert largest_difference(response["answers"], model.decide([scenarios.REQUEST])[0]["answers"]) < 1e-5
+    assert attributes == {
+        "model_name": "published",
+        "temperature": 0.8,
+        "manifest": None,
+        "max_input_tokens": None,
+        "hidden_size": 64,
+        "name_or_path": published,
+        "runtime": "D3",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"device_map": 99}, "no cuda:99"),
+        ({"device_map": {"": 99}}, "no cuda:99"),
+        ({"device_map": {"visual": "cpu"}}, "one device"),
+        ({"quantization_config": {"bits": 4}}, "quantization_config is not supported"),
+        ({"load_in_8bit": True}, "load_in_8bit is not supported"),
+        ({"verify": "some"}, "unknown verify"),
+    ],
+)
+def test_an_option_is_honoured_or_refused(registered, published, options, message):
+    with pytest.raises(scenarios.eojev.DecisionError, match=message):
+        registered(scenarios.load, published, options)
+
+
+def test_the_arithmetic_reaches_the_engine(registered, published):
+    in_8_bits = "float32 with int8 weights"
+    assert registered(scenarios.arithmetics, published) == ["bfloat16", in_8_bits, "bfloat16", in_8_bits, in_8_bits]
+    assert len(registered(scenarios.default_dtypes, published)) == 1
 
 
 def test_a_loaded_model_goes_into_a_pipeline(registered, smolvlm):
@@ -47,7 +86,9 @@ def test_a_loaded_model_goes_into_a_pipeline(registered, smolvlm):
 
 
 def test_other_checkpoints_load_as_before(registered, checkpoint, tmp_path):
-    model_class, pipeline_module = registered(scenarios.stock_classes, str(without_code_pointers(checkpoint, tmp_path)))
+    other = without_code_pointers(checkpoint, tmp_path)
+    (other / "decision_config.json").unlink()
+    model_class, pipeline_module = registered(scenarios.stock_classes, str(other))
     assert model_class == "Qwen3_5Model"
     assert pipeline_module in ("transformers.pipelines.decision", "this version has no decision task")
 
@@ -58,6 +99,6 @@ def test_saving_writes_the_layout_and_no_code(registered, published, checkpoint,
 
 
 def test_a_refusal_is_not_swallowed_by_the_pipeline(registered, checkpoint, tmp_path):
-    variant(checkpoint, tmp_path, decision_config={"attention_mode": "prefix_bidir"})
-    with pytest.raises(scenarios.eojev.DecisionError, match="prefix_bidir"):
+    variant(checkpoint, tmp_path, decision_config={"attention_mode": "prefix_causal"})
+    with pytest.raises(scenarios.eojev.DecisionError, match="prefix_causal"):
         registered(scenarios.save_pipeline, str(tmp_path), str(tmp_path / "out"))

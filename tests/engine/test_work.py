@@ -69,17 +69,30 @@ def test_no_padding_a_shared_prefix_and_a_short_last_layer(fresh):
 
 def test_a_causal_checkpoint_shares_the_prefix_in_every_layer(causal_checkpoint):
     model = eojev.load(causal_checkpoint, device="cpu")
-    with rows_through(*(layer.input_layernorm for layer in model.network.language_model.layers)) as rows:
+    with rows_through(*(layer.mlp for layer in model.network.language_model.layers[:-1])) as rows:
         tokens = model.decide([request(images=[picture(256, 256)])])[0]["usage"]["input_tokens"]
     assert len({count for (count,) in rows}) == 1
     assert rows[0][0] < tokens - 2 * 100
 
 
-def test_a_cpu_keeps_bfloat16_matrices_and_computes_in_float32(model):
-    assert model.dtype == torch.float32
-    assert {weight.dtype for weight in model.network.language_model.parameters() if weight.ndim == 2} == {
-        torch.bfloat16
-    }
+@pytest.mark.parametrize("words", [10, 3000])
+def test_a_state_block_is_computed_once_also_past_the_budget(ultra, words):
+    questions = {f"q{number}": {"type": "noul", "instructions": f"Is it {number}?"} for number in range(40)}
+    case = request("word " * words, [picture(64, 64)], questions)
+    with rows_through(*(layer.mlp for layer in ultra.network.language_model.layers[:-1])) as rows:
+        tokens = ultra.decide([case])[0]["usage"]["input_tokens"]
+    assert rows == [[tokens]] * 7
+    assert tokens < words + 150 + 40 * 50
+
+
+def test_out_of_memory_splits_the_questions_of_one_state(ultra, monkeypatch):
+    expected = ultra.system_one(**request(images=[picture(64, 64)]))
+    monkeypatch.setattr(ultra, "budget", ultra._new_budget(ultra.placement))
+    with memory_for(ultra, 200):
+        squeezed = ultra.system_one(**request(images=[picture(64, 64)]))
+    assert ultra.budget.tokens < 200
+    assert squeezed["usage"] == expected["usage"]
+    assert largest_difference(squeezed["answers"], expected["answers"]) < 1e-5
 
 
 def memory_for(model, rows):

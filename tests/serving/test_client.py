@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import eojev
-from d3_runtime import AnswerError, DecisionError, ServerError, client
+from d3_runtime import AnswerError, DecisionError, ServerError
+from d3_runtime.remote import client
 from tests.engine.cases import QUESTIONS, flatten, picture
 from tests.support import TASK, ChannelModel, ground, write_raster
 
@@ -102,3 +103,19 @@ def test_many_questions_are_split_and_a_wrong_key_is_named(start):
     assert [len(request.questions) for request in model.requests] == [64, 36]
     with pytest.raises(ServerError, match="EOJEV_API_KEY"):
         eojev.load(url, api_key="wrong")
+
+
+def test_a_server_whose_questions_affect_each_other_gives_the_local_answers(start, ultra):
+    remote = eojev.load(start(ultra))
+    assert (remote.arithmetic, remote.joint_questions) == (ultra.arithmetic, True)
+    many = {f"q{number}": {"type": "choice", "criteria": [f"{number}", "b"]} for number in range(66)}
+    inline = {"q": {"type": "noul", "instructions": "Like <b>?"}}
+    cases = [
+        {"state": "Dry.", "questions": QUESTIONS, "permutation_average": True},
+        {"state": "Dry.", "questions": many},
+        {"state": "See <a>.", "questions": inline, "assets": {"<a>": picture(64, 64, 1), "<b>": picture(64, 64, 2)}},
+    ]
+    for case in cases:
+        local, served = ultra.system_one(**case), remote.system_one(**case)
+        assert served["usage"] == local["usage"]
+        assert flatten(served["answers"]) == pytest.approx(flatten(local["answers"]), abs=1e-5)

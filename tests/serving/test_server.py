@@ -152,6 +152,26 @@ def test_bad_requests_get_a_4xx_and_the_server_goes_on(start, serve, tmp_path):
     assert post(url, TASK, headers=KEY).status_code == httpx.get(f"{url}/health").status_code == 200
 
 
+def test_a_video_is_refused_by_name(start):
+    url = start(model := ChannelModel())
+    clip = "data:video/mp4;base64,AAAA"
+    as_asset = {"state": "<v>", "assets": {"<v>": {"type": "video", "data_base64": "AAAA"}}}
+    for extra in ({"videos": [clip]}, {"videos": clip}, {"video": clip}, as_asset):
+        reply = post(url, TASK | extra)
+        assert (reply.status_code, "videos" in reply.text) == (422, True)
+    assert not model.requests
+    assert [post(url, TASK | {"videos": none}).status_code for none in (None, [])] == [200, 200]
+
+
+def test_a_policy_marks_no_answer_that_was_asked_for_in_another_way(start, ultra, tmp_path):
+    scene = write_raster(tmp_path / "a.tif", ground())
+    policy = eojev.calibrate(eojev.run(scene, TASK, model=ultra, out=tmp_path / "run", tile=50), threshold=0.1)
+    url = start(ultra, policy=policy)
+    variations = [{}, {"x_permutation_average": True}, {"questions": {"colour": COLOUR, "other": {"type": "noul"}}}]
+    answers = [post(url, body(png("red")) | each).json()["answers"]["colour"] for each in variations]
+    assert [answer.get("x_accepted") for answer in answers] == [True, None, None]
+
+
 def test_waiting_requests_share_a_pass_and_the_queue_is_bounded(start):
     url = start(model := Gated(), queue_size=5)
     with ThreadPoolExecutor(8) as pool:

@@ -6,7 +6,7 @@ difference takes out the model's taste for short and common words.
 
 import logging
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -18,27 +18,29 @@ from transformers import Idefics3Config
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.checkpoints.tokens import Vocabulary
-from d3_runtime.families.chat.network import load_network
+from d3_runtime.families.chat.network import new_network
 from d3_runtime.families.chat.openings import OpeningCache
 from d3_runtime.families.chat.prompt import Query, QueryWriter
 from d3_runtime.families.chat.tree import TokenTree
+from d3_runtime.kernels.selection import Kernels, select_linear
+from d3_runtime.kernels.transfer import upload
+from d3_runtime.local.budget import TokenBudget, Work
 from d3_runtime.local.features import EARLY_BLOCKS, FAST_SIDE, EncodedImage, mean_and_deviation, vision_features
 from d3_runtime.local.model import LocalModel
 from d3_runtime.local.placement import Placement
-from d3_runtime.protocol.chunks import chunks_under
+from d3_runtime.protocol.answer import Logits
 from d3_runtime.protocol.images import ImageReader, Picture
-from d3_runtime.protocol.interfaces import Logits
 from d3_runtime.protocol.request import Request
 
 log = logging.getLogger(__name__)
 
 GREY = Picture.of(Image.new("RGB", (1, 1), (128, 128, 128)))
 REMEMBERED_GREY_SCORES = 4096
+# In one forward pass. Attention over a tree costs the square of its size, so passes stay small.
+CPU_TOKENS, GPU_TOKENS = 768, 4_096
 
 
 class ChatModel(LocalModel):
-    # Attention over a tree costs the square of its size, so passes stay small.
-    TOKEN_BUDGETS: ClassVar = {"cpu": 768, "cuda": 4_096}
     PARTS: ClassVar = {
         "text": "model.text_model.layers",
         "merger": "model.connector",
@@ -49,9 +51,9 @@ class ChatModel(LocalModel):
         self.settings = Idefics3Config.from_dict(checkpoint.read_json("config.json"))
         vision = self.settings.vision_config
         tokens_per_side = vision.image_size // vision.patch_size // self.settings.scale_factor
-        vocabulary = Vocabulary(checkpoint, self.settings.text_config.max_position_embeddings)
-        self.writer = QueryWriter(vocabulary, tokens_per_side**2)
-        super().__init__(checkpoint.name, checkpoint, placement, image_reader)
+        vocabulary = Vocabulary(checkpoint, default_class="GPT2Tokenizer")
+        self.writer = QueryWriter(vocabulary, tokens_per_side**2, self.settings.text_config.max_position_embeddings)
+        super().__init__(checkpoint, placement, image_reader)
         log.warning("%s is a general chat model, not EO-Jev. Its answers are weak and uncalibrated.", self.name)
 
     def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
@@ -73,21 +75,21 @@ class ChatModel(LocalModel):
         return [dict(zip(request.questions, map(less_grey, queries), strict=True)) for request, queries in pairs]
 
     def _score(self, families: Sequence[Sequence[Query]]) -> dict[Query, Logits]:
-        """A family that fits the budget stays in one pass."""
-        limit = self.budget.tokens
-        groups = [group for family in families for group in chunks_under(limit, family, lambda each: each.own_tokens)]
-        sizes = [len(group[0].opening) + sum(query.own_tokens for query in group) for group in groups]
-        return {query: logits for group in self.budget.run(groups, sizes, self._forward) for query, logits in group}
+        work = [
+            Work(query, own=query.own_tokens, shared=len(query.opening), family=(number, query.pictures))
+            for number, family in enumerate(families)
+            for query in family
+        ]
+        return dict(zip([each.item for each in work], self.budget.run(work, self._forward), strict=True))
 
-    def _forward(self, groups: Sequence[Sequence[Query]]) -> list[list[tuple[Query, Logits]]]:
-        queries = [query for group in groups for query in group]
+    def _forward(self, queries: Sequence[Query]) -> list[Logits]:
         tree = TokenTree(queries)
         images = self.images.get(tree.pictures)
         totals = self._reply_scores(tree, images, self._openings).cpu().numpy()
-        scores = iter(np.split(totals, np.cumsum([len(query.replies) for query in queries])))
+        scores = np.split(totals, np.cumsum([len(query.replies) for query in queries])[:-1])
         encoded = dict(zip(tree.pictures, images, strict=True))
-        seen = iter(vision_features([[encoded[picture] for picture in query.pictures] for query in queries]))
-        return [[(query, Logits(next(scores), len(query), next(seen))) for query in group] for group in groups]
+        seen = vision_features([[encoded[picture] for picture in query.pictures] for query in queries])
+        return list(map(Logits, scores, map(len, queries), seen))
 
     def training_logits(self, requests: Sequence[Request]) -> list[dict[str, Tensor]]:
         asked = [self.writer.queries(request) for request in requests]
@@ -106,10 +108,10 @@ class ChatModel(LocalModel):
 
     def _reply_scores(self, tree: TokenTree, images: Sequence[EncodedImage], openings: OpeningCache | None) -> Tensor:
         """[replies]: the log-probability of each. `images` are those of `tree.pictures`."""
-        ids = torch.tensor(tree.ids, device=self.device)
-        x = self.network.get_input_embeddings()(ids).to(self.dtype)
+        ids = torch.tensor(tree.ids)
+        x = upload(self.network.get_input_embeddings()(ids).float(), self.device)
         if images:
-            x[ids == self.writer.image_id] = torch.cat([image.embedding for image in images])
+            x[ids == self.writer.image_id] = torch.cat([image.embedding for image in images]).float()
         known = [key for key in tree.openings if openings and key in openings]
         old = np.array([node for key in known for node in tree.openings[key]], int)
         new = np.setdiff1d(np.arange(len(ids)), old)
@@ -118,18 +120,16 @@ class ChatModel(LocalModel):
         past = openings.past(known) if openings else None
         # By position, since transformers renames its cache argument within version 5.
         inputs = (None, sees[None, None], sees.sum(1)[None] - 1, past, x[new][None])
-        hidden = self.network.model.text_model(*inputs, use_cache=past is not None).last_hidden_state[0]
+        with self._mixed_precision():
+            hidden = self.network.model.text_model(*inputs, use_cache=past is not None).last_hidden_state[0]
         place = torch.from_numpy(np.argsort(order)).to(self.device)
         for key, opening in tree.openings.items():
             if openings and key not in known:
                 openings.keep(key, past, place[opening])
         nodes, tokens, replies = torch.tensor(tree.predictions, device=self.device).T
         predictors, predictor_of_token = nodes.unique(return_inverse=True)
-        of_tokens = (
-            self.network.lm_head(hidden[place[predictors] - len(old)])
-            .float()
-            .log_softmax(-1)[predictor_of_token, tokens]
-        )
+        log_probabilities = self.network.lm_head(hidden[place[predictors] - len(old)]).log_softmax(-1)
+        of_tokens = log_probabilities[predictor_of_token, tokens]
         return of_tokens.new_zeros(tree.predictions[-1][2] + 1).index_add(0, replies, of_tokens)
 
     def pixel_values(self, pictures: Sequence[Picture], side: int | None = None) -> Tensor:
@@ -137,19 +137,17 @@ class ChatModel(LocalModel):
         size = (side or self.settings.vision_config.image_size,) * 2
         resized = [Image.fromarray(picture.pixels).resize(size, Image.Resampling.LANCZOS) for picture in pictures]
         pixels = torch.from_numpy(np.array(resized)).to(self.device).permute(0, 3, 1, 2)
-        return (pixels / 127.5 - 1).to(self.dtype)
+        return pixels / 127.5 - 1
 
     def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[EncodedImage]:
         tower = self.network.model.vision_model
         encoded: list[EncodedImage] = []
         # One image already fills a CPU, and its activations stay in the cache.
-        for pixels in self.pixel_values(pictures).split(1 if self.device.type == "cpu" else len(pictures)):
+        for pixels in self.pixel_values(pictures).split(1 if self.placement.on_cpu else len(pictures)):
             x = self._early_patches(pixels)
             early = mean_and_deviation(x)
-            for layer in tower.encoder.layers[EARLY_BLOCKS:]:
-                x = layer(x, None)
-            x = tower.post_layernorm(x)
-            encoded += map(EncodedImage, self.network.model.connector(x), early, x.detach().float().mean(1))
+            x = tower.post_layernorm(self._through(tower.encoder.layers[EARLY_BLOCKS:], x))
+            encoded += map(EncodedImage, self.network.model.connector(x), early, x.detach().mean(1))
         return encoded
 
     def _fast_features(self, pictures: Sequence[Picture]) -> Tensor:
@@ -159,12 +157,25 @@ class ChatModel(LocalModel):
         tower = self.network.model.vision_model
         side = pixels.shape[-1] // tower.patch_size
         x = tower.embeddings(pixels, torch.ones(len(pixels), side, side, dtype=torch.bool, device=self.device))
-        for layer in tower.encoder.layers[:EARLY_BLOCKS]:
+        return self._through(tower.encoder.layers[:EARLY_BLOCKS], x)
+
+    def _through(self, layers: Iterable[torch.nn.Module], x: Tensor) -> Tensor:
+        for layer in layers:
             x = layer(x, None)
         return x
+
+    def _mixed_precision(self) -> torch.autocast:
+        """Queries and keys come out of their rotation in float32, and attention needs them as narrow as the values."""
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
     def _image_tokens(self, picture: Picture) -> int:
         return self.writer.tokens_per_image
 
-    def _load_weights(self, placement: Placement) -> None:
-        self.network = load_network(self.checkpoint, self.settings, placement)
+    def _new_budget(self, placement: Placement) -> TokenBudget:
+        return TokenBudget(CPU_TOKENS if placement.on_cpu else GPU_TOKENS)
+
+    def _select_kernels(self, placement: Placement) -> Kernels:
+        return Kernels(linear=select_linear(placement))
+
+    def _new_network(self, placement: Placement, kernels: Kernels) -> torch.nn.Module:
+        return new_network(self.settings, placement, kernels.linear)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from d3_runtime.checkpoints.tokens import Vocabulary
+from d3_runtime.checkpoints.tokens import Vocabulary, check_characters, check_tokens
 from d3_runtime.protocol.images import Picture
 from d3_runtime.protocol.request import Request
 
@@ -31,8 +31,10 @@ class Query:
 
 
 class QueryWriter:
-    def __init__(self, vocabulary: Vocabulary, tokens_per_image: int) -> None:
-        self.vocabulary, self.tokens_per_image = vocabulary, tokens_per_image
+    def __init__(self, vocabulary: Vocabulary, tokens_per_image: int, limit: int) -> None:
+        self.vocabulary = vocabulary
+        self.tokens_per_image = tokens_per_image
+        self._limit = limit
         control = vocabulary.control
         self.image_id = control("<image>")
         border = control("<fake_token_around_image>")
@@ -41,7 +43,7 @@ class QueryWriter:
         self._assistant_turn = (control("<end_of_utterance>"), *vocabulary.text("\nAssistant:"))
 
     def queries(self, request: Request) -> list[Query]:
-        text = self.vocabulary.text
+        text = self._text
         opening = (self._start, *(text("User:") if request.pictures else ()), *self._image * len(request.pictures))
         role = "" if request.pictures else "User: "
         queries = []
@@ -50,5 +52,9 @@ class QueryWriter:
             # The model starts its replies with a capital letter.
             replies = tuple(text(f" {option[:1].upper()}{option[1:]}") for option in question.option_texts(NO, YES))
             queries.append(Query(request.pictures, opening, text(role + body) + self._assistant_turn, replies))
-            self.vocabulary.check_length(len(queries[-1]), name)
+            check_tokens(len(queries[-1]), self._limit, name)
         return queries
+
+    def _text(self, text: str) -> tuple[int, ...]:
+        check_characters(text, self._limit)
+        return self.vocabulary.text(text)

@@ -5,12 +5,14 @@ Everything else in a layer treats each token alone, so it runs on any layout unc
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from d3_runtime.kernels import Kernels, Segments
+from d3_runtime.kernels.segments import Segments
+from d3_runtime.kernels.selection import Kernels
 from d3_runtime.kernels.transfer import upload
 
 
@@ -20,9 +22,14 @@ class Flat:
 
     prompts: Segments
     causal: bool
+    last_rows: Tensor  # of each prompt's last token
 
-    def convolve(self, kernels: Kernels, x: Tensor, weight: Tensor) -> Tensor:
-        return kernels.causal_conv(x, weight, self.prompts)
+    @classmethod
+    def of(cls, lengths: Sequence[int], causal: bool, device: torch.device) -> "Flat":
+        return cls(Segments.of(lengths, device), causal, _index([np.cumsum(lengths) - 1], device))
+
+    def convolve(self, kernels: Kernels, x: Tensor, weight: Tensor, widths: Sequence[int]) -> Sequence[Tensor]:
+        return kernels.causal_conv(x, weight, self.prompts, widths)
 
     def recur(self, kernels: Kernels, per_token: Sequence[Tensor], per_head: Sequence[Tensor]) -> Tensor:
         return kernels.delta_rule(*per_token, *per_head, self.prompts, None, False)[0]
@@ -34,65 +41,75 @@ class Flat:
         return x
 
 
+class Family(NamedTuple):
+    """The lengths of one request's trunk and branches. A prompt that is all trunk has no branch."""
+
+    trunk: int
+    branches: Sequence[int]
+
+
 @dataclass(frozen=True)
 class Forked:
     """Each request's common prefix once (the trunks), then what is left of each of its prompts (the branches).
 
-    Only causal operations can run on it: a trunk never sees its branches.
+    A trunk never sees its branches. A branch sees its trunk and, unless `causal`, all of itself.
     """
 
     trunks: Segments
     branches: Segments
     parents: Tensor  # [branches]: the trunk that each one continues
     segments: Segments  # trunks, then branches
+    causal: bool
     prompt_rows: Tensor  # the rows that spell out every prompt in full
+    last_rows: Tensor
     history: "Context"  # each segment after all of its trunk
     recent: "Context"  # each segment after as much of its trunk as the convolution reaches
 
     @classmethod
-    def of(cls, families: Sequence[tuple[int, Sequence[int]]], reach: int, device: torch.device) -> "Forked":
-        """`families` holds, for each request, its trunk's length and its branches' lengths (none for one prompt)."""
-        trunks = [length for length, _ in families]
-        branches = [length for _, lengths in families for length in lengths]
-        parents = [index for index, (_, lengths) in enumerate(families) for _ in lengths]
+    def of(cls, families: Sequence[Family], causal: bool, reach: int, device: torch.device) -> "Forked":
+        trunks = [family.trunk for family in families]
+        branches = [length for family in families for length in family.branches]
+        parents = [index for index, family in enumerate(families) for _ in family.branches]
         lengths = trunks + branches
         rows = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
         pasts = [rows[0][:0]] * len(trunks) + [rows[parent] for parent in parents]
+
         branch_rows = iter(rows[len(trunks) :])
-        prompt_rows = [
-            part
-            for trunk_rows, (_, family) in zip(rows, families, strict=False)
-            for branch in [next(branch_rows) for _ in family] or [trunk_rows[:0]]
-            for part in (trunk_rows, branch)
-        ]
+        prompts = []
+        for trunk_rows, family in zip(rows, families, strict=False):
+            prompts += [np.concatenate([trunk_rows, next(branch_rows)]) for _ in family.branches] or [trunk_rows]
+
         return cls(
             trunks=Segments.of(trunks, device),
             branches=Segments.of(branches, device),
             parents=upload(torch.tensor(parents), device),
             segments=Segments.of(lengths, device),
-            prompt_rows=_index(prompt_rows, device),
+            causal=causal,
+            prompt_rows=_index(prompts, device),
+            last_rows=_index([prompt[-1:] for prompt in prompts], device),
             history=Context.of(pasts, rows, device),
             recent=Context.of([past[max(0, len(past) - reach) :] for past in pasts], rows, device),
         )
 
-    def convolve(self, kernels: Kernels, x: Tensor, weight: Tensor) -> Tensor:
+    def convolve(self, kernels: Kernels, x: Tensor, weight: Tensor, widths: Sequence[int]) -> Sequence[Tensor]:
         # Copying a few inputs in front of each branch works with every kernel; passing a state does not.
-        return kernels.causal_conv(x[self.recent.rows], weight, self.recent.segments)[self.recent.own]
+        parts = kernels.causal_conv(take(x, self.recent.rows), weight, self.recent.segments, widths)
+        return [take(part, self.recent.own) for part in parts]
 
     def recur(self, kernels: Kernels, per_token: Sequence[Tensor], per_head: Sequence[Tensor]) -> Tensor:
         split = self.trunks.total
         trunks, states = kernels.delta_rule(*(x[:split] for x in per_token), *per_head, self.trunks, None, True)
         assert states is not None
-        inherited = states[self.parents]
+        inherited = take(states, self.parents)
         branches, _ = kernels.delta_rule(*(x[split:] for x in per_token), *per_head, self.branches, inherited, False)
         return torch.cat([trunks, branches])
 
     def attend(self, kernels: Kernels, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         rows = self.history.rows
-        return kernels.attention(q, k[rows], v[rows], self.segments, self.history.segments, True)
+        return kernels.attention(q, take(k, rows), take(v, rows), self.segments, self.history.segments, self.causal)
 
     def whole_prompts(self, x: Tensor) -> Tensor:
-        return x[self.prompt_rows]
+        return take(x, self.prompt_rows)
 
 
 @dataclass(frozen=True)
@@ -113,6 +130,11 @@ class Context:
 
 
 Layout = Flat | Forked
+
+
+def take(x: Tensor, rows: Tensor) -> Tensor:
+    """`x[rows]`, but copying whole rows. Indexing goes element by element."""
+    return x.index_select(0, rows)
 
 
 def _index(parts: Sequence[np.ndarray], device: torch.device) -> Tensor:

@@ -1,9 +1,9 @@
 """A d3 checkpoint as a decision model."""
 
+import logging
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,90 +13,151 @@ from d3_runtime.checkpoints.tokens import Vocabulary
 from d3_runtime.families.hybrid.config import BackboneConfig, DecisionConfig
 from d3_runtime.families.hybrid.network import Network
 from d3_runtime.families.hybrid.packing import Pack, pack
+from d3_runtime.families.hybrid.parts import Toolkit
 from d3_runtime.families.hybrid.pixels import Patcher
 from d3_runtime.families.hybrid.prompt import Prompt, PromptWriter
-from d3_runtime.kernels import select_kernels
+from d3_runtime.kernels.selection import Kernels, select_kernels
+from d3_runtime.local.budget import TokenBudget, Work
 from d3_runtime.local.features import FAST_SIDE, EncodedImage, vision_features
 from d3_runtime.local.model import LocalModel
 from d3_runtime.local.placement import Placement
+from d3_runtime.protocol.answer import Logits
 from d3_runtime.protocol.errors import CheckpointError
 from d3_runtime.protocol.images import ImageReader, Picture
-from d3_runtime.protocol.interfaces import Logits
 from d3_runtime.protocol.request import Request
+
+log = logging.getLogger(__name__)
+
+CPU_TOKENS, GPU_TOKENS = 2_048, 16_384  # in one forward pass
+# Where the state never sees the question, each pass computes it once, so a request's questions keep together.
+QUESTION_TOKENS = 16_384
+# Each question then gets a copy of the state's keys and values. This many weigh as much as one token's activations.
+KEYS_PER_TOKEN = 32
+
+
+class Readout(NamedTuple):
+    """What a pass gives for one prompt, still on the device."""
+
+    logits: Tensor  # of all the codes, before the temperature
+    hidden: Tensor
+    images: list[EncodedImage]  # the features of the request's own
 
 
 class HybridModel(LocalModel):
-    TOKEN_BUDGETS: ClassVar = {"cpu": 2_048, "cuda": 16_384}
     PARTS: ClassVar = {"text": "language_model.layers", "merger": "visual.merger", "vision": "visual.blocks"}
+    OTHER_FILES: ClassVar = {"readout.": "readout.safetensors"}
 
     def __init__(self, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
-        self.decision = checkpoint.read_settings("decision_config.json", DecisionConfig)
+        self.decision = decision = checkpoint.read_settings("decision_config.json", DecisionConfig)
         self.backbone = checkpoint.read_settings("config.json", BackboneConfig)
-        self.causal = self.decision.attention_mode == "causal"
-        vocabulary = Vocabulary(checkpoint, self.decision.max_length)
-        if [vocabulary.text(code) for code in self.decision.codes] != [(id_,) for id_ in self.decision.token_ids]:
+        if decision.unknown_keys:
+            keys = ", ".join(decision.unknown_keys)
+            log.warning(
+                "decision_config.json of %s has keys that the format does not define: %s.", checkpoint.name, keys
+            )
+        self.joint_questions = bool(decision.prompt_layout or decision.temperature_by_questions)
+        self.image_placements = decision.systemone.image_placements if decision.systemone else ()
+
+        vocabulary = Vocabulary(checkpoint, default_class="Qwen2Tokenizer")
+        if [vocabulary.text(code) for code in decision.codes] != [(id_,) for id_ in decision.token_ids]:
             raise CheckpointError(f"the tokenizer of {checkpoint.name} does not give the answer codes their token_ids")
         self.patcher = Patcher.of(checkpoint, self.backbone.vision_config)
-        self.writer = PromptWriter(vocabulary, self.decision.codes, self.patcher)
-        name = checkpoint.read_json("MODEL_MANIFEST.json", optional=True).get("model_name") or checkpoint.name
-        super().__init__(str(name), checkpoint, placement, image_reader)
+        context = self.backbone.text_config.max_position_embeddings
+        self.writer = PromptWriter(vocabulary, decision, self.patcher, context)
+
+        super().__init__(checkpoint, placement, image_reader)
+        self.name = str(checkpoint.read_json("MODEL_MANIFEST.json", optional=True).get("model_name") or checkpoint.name)
 
     def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
-        prompts = [prompt for request in requests for prompt in self.writer.prompts(request)]
+        if not requests:
+            return []
+        families = [self.writer.prompts(request) for request in requests]
         with self._running():
-            if not (on_device := self.budget.run(prompts, list(map(len, prompts)), self._forward)):
-                return []
+            readouts = self.budget.run([self._work(prompt) for family in families for prompt in family], self._forward)
             # Only now does the host wait for the device, so it prepares each pass while the one before runs.
-            rows, states, images = zip(*on_device, strict=True)
-            values, hidden = (torch.stack(each).cpu().numpy() for each in (rows, states))
-            seen = vision_features(images)
-        results = (
-            Logits(row, len(prompt), features | {"hidden": state})
-            for prompt, row, features, state in zip(prompts, values, seen, hidden, strict=True)
-        )
+            rows = iter(torch.stack([each.logits for each in readouts]).cpu().numpy())
+            hidden = iter(torch.stack([each.hidden for each in readouts]).cpu().numpy())
+            seen = iter(vision_features([each.images for each in readouts]))
+
+        results = []
+        for request, family in zip(requests, families, strict=True):
+            temperature = self._temperature(request)
+            logits = {}
+            for (name, question), tokens in zip(request.questions.items(), _input_tokens(family), strict=True):
+                values = next(rows)[: len(question.keys)] / temperature
+                logits[name] = Logits(values, tokens, next(seen) | {"hidden": next(hidden)})
+            results.append(logits)
+        return results
+
+    def training_logits(self, requests: Sequence[Request]) -> list[dict[str, Tensor]]:
+        packed = self._pack([prompt for request in requests for prompt in self.writer.prompts(request)])
+        logits, _ = self._read_out(packed, self._encode_afresh(packed.pictures))
+        rows = iter(logits)
         return [
             {
-                name: replace(logits, values=logits.values[: len(question.keys)])
-                for (name, question), logits in zip(request.questions.items(), results, strict=False)
+                name: next(rows)[: len(each.keys)] / self._temperature(request)
+                for name, each in request.questions.items()
             }
             for request in requests
         ]
 
-    def training_logits(self, requests: Sequence[Request]) -> list[dict[str, Tensor]]:
-        packed = self.pack([prompt for request in requests for prompt in self.writer.prompts(request)])
-        rows = iter(self._read_out(packed, self._encode_afresh(packed.pictures))[0])
-        return [
-            {name: next(rows)[: len(each.keys)] for name, each in request.questions.items()} for request in requests
-        ]
+    def _temperature(self, request: Request) -> float:
+        return self.decision.temperature_for(len(request.own_questions))
 
-    def pack(self, prompts: Sequence[Prompt]) -> Pack:
-        conv_width = self.backbone.text_config.linear_conv_kernel_dim
-        return pack(prompts, self.writer.image_id, self.causal, conv_width, self.device)
+    def _work(self, prompt: Prompt) -> Work[Prompt]:
+        if self.decision.state_sees_question:
+            return Work(prompt, own=len(prompt), family=prompt.opening)
+        shared = len(prompt.opening)
+        return Work(prompt, own=len(prompt) - shared + shared // KEYS_PER_TOKEN, shared=shared, family=prompt.opening)
 
-    def _forward(self, prompts: Sequence[Prompt]) -> list[tuple[Tensor, Tensor, list[EncodedImage]]]:
-        """One pass. For each prompt: the logits of all 255 codes, the last hidden state and its images' features."""
-        packed = self.pack(prompts)
+    def _forward(self, prompts: Sequence[Prompt]) -> list[Readout]:
+        packed = self._pack(prompts)
         images = self.images.get(packed.pictures)
+        logits, hidden = self._read_out(packed, images)
         pooled = {picture: image.without_embedding() for picture, image in zip(packed.pictures, images, strict=True)}
-        seen = [[pooled[picture] for picture in prompt.opening.pictures] for prompt in prompts]
-        return list(zip(*self._read_out(packed, images), seen, strict=True))
+        seen = [[pooled[picture] for picture in prompt.opening.span.pictures] for prompt in prompts]
+        return list(map(Readout, logits, hidden, seen))
+
+    def _pack(self, prompts: Sequence[Prompt]) -> Pack:
+        causal = self.decision.attention_mode == "causal"
+        return pack(prompts, self.writer.image_id, causal, self.backbone.text_config, self.device)
 
     def _read_out(self, packed: Pack, images: Sequence[EncodedImage]) -> tuple[Tensor, Tensor]:
         """Each prompt's logits and its last hidden state."""
-        hidden = self.network.language_model(packed, [image.embedding for image in images], self.dtype).float()
-        return self.network.readout(hidden) / self.decision.temperature, hidden
+        hidden = self.network.language_model(packed, [image.embedding for image in images])
+        return self.network.readout(hidden).float(), hidden
 
     def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[EncodedImage]:
         grids = [self.patcher.token_grid(picture) for picture in pictures]
         return self.network.visual(self.patcher.patches(pictures, grids, self.placement), grids)
 
     def _fast_features(self, pictures: Sequence[Picture]) -> Tensor:
-        grids = [(FAST_SIDE // self.patcher.token_side, FAST_SIDE // self.patcher.token_side)] * len(pictures)
+        side = FAST_SIDE // self.patcher.token_side
+        grids = [(side, side)] * len(pictures)
         return self.network.visual.early_features(self.patcher.patches(pictures, grids, self.placement), grids)
 
     def _image_tokens(self, picture: Picture) -> int:
         return math.prod(self.patcher.token_grid(picture))
 
-    def _load_weights(self, placement: Placement) -> None:
-        kernels = select_kernels(placement, self.backbone.head_shapes())
-        self.network = Network(kernels, self.backbone, self.causal).load(self.checkpoint, placement)
+    def _new_budget(self, placement: Placement) -> TokenBudget:
+        tokens = CPU_TOKENS if placement.on_cpu else GPU_TOKENS
+        return TokenBudget(tokens, family_tokens=0 if self.decision.state_sees_question else QUESTION_TOKENS)
+
+    def _select_kernels(self, placement: Placement) -> Kernels:
+        return select_kernels(placement, self.backbone.shapes(), self._new_budget(placement).tokens)
+
+    def _new_network(self, placement: Placement, kernels: Kernels) -> Network:
+        return Network(Toolkit(kernels, placement.dtype), self.backbone, self.decision)
+
+    def _loaded_network(self, placement: Placement) -> Network:
+        network = super()._loaded_network(placement)
+        assert isinstance(network, Network)
+        if not (placement.on_cpu or placement.training):
+            network.fuse()
+        return network
+
+
+def _input_tokens(family: Sequence[Prompt]) -> list[int]:
+    """A state block counts once, with the first question."""
+    counted_once = family[0].opening.state_block or 0
+    return [len(family[0]), *(len(prompt) - counted_once for prompt in family[1:])]

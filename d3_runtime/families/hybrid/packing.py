@@ -8,57 +8,65 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from d3_runtime.families.hybrid.layout import Flat, Forked, Layout
-from d3_runtime.families.hybrid.prompt import Prompt
-from d3_runtime.kernels import Segments
+from d3_runtime.families.hybrid.config import TextConfig
+from d3_runtime.families.hybrid.layout import Family, Flat, Forked, Layout
+from d3_runtime.families.hybrid.prompt import Prompt, Span
+from d3_runtime.families.hybrid.rotary import text_angles
+from d3_runtime.kernels.segments import Segments
 from d3_runtime.kernels.transfer import upload
 from d3_runtime.protocol.images import Picture
 
 
 @dataclass(frozen=True)
 class Pack:
-    ids: Tensor  # [rows]
-    positions: Tensor  # [3, rows]
-    pictures: list[Picture]
-    image_rows: Tensor  # the rows that the pictures' embeddings fill, in order
+    words: Tensor  # the distinct ids of the text, on the host
+    pictures: list[Picture]  # in the order of their tokens
+    sources: Tensor  # [rows]: where each row is among the embeddings of `words`, followed by those of `pictures`
+    angles: Tensor  # [rows, pairs]
     layout: Layout  # of those rows
     flat: Flat  # the same prompts once nothing is shared
     last_tokens: Segments  # one query for each prompt
 
 
-def pack(prompts: Sequence[Prompt], image_id: int, causal: bool, conv_width: int, device: torch.device) -> Pack:
-    families = [list(family) for _, family in groupby(prompts, key=lambda prompt: prompt.opening)]
-    # A piece is a prompt and the span of it that goes on the token axis.
-    trunks = [(family[0], slice(0, _shared_length(family))) for family in families]
-    branches = [
-        [(prompt, slice(shared.stop, len(prompt))) for prompt in family if len(family) > 1]
-        for family, (_, shared) in zip(families, trunks, strict=True)
-    ]
-    pieces = trunks + [piece for family in branches for piece in family]
-    ids = np.concatenate([prompt.ids()[span] for prompt, span in pieces])
-    positions = np.concatenate([prompt.positions()[:, span] for prompt, span in pieces], axis=1)
-    flat = Flat(Segments.of(map(len, prompts), device), causal)
-    lengths = [
-        (shared.stop, [span.stop - span.start for _, span in family])
-        for (_, shared), family in zip(trunks, branches, strict=True)
-    ]
+def pack(prompts: Sequence[Prompt], image_id: int, causal: bool, config: TextConfig, device: torch.device) -> Pack:
+    forks = [_fork(list(family), image_id) for _, family in groupby(prompts, key=lambda prompt: prompt.opening)]
+    spans = [trunk for trunk, _ in forks] + [branch for _, branches in forks for branch in branches]
+    ids = np.concatenate([span.ids for span in spans])
+    positions = np.concatenate([span.positions for span in spans], axis=1)
+
+    is_image = ids == image_id
+    words, word_of_token = np.unique(ids[~is_image], return_inverse=True)
+    sources = len(words) + np.cumsum(is_image) - 1
+    sources[~is_image] = word_of_token
+
+    flat = Flat.of(list(map(len, prompts)), causal, device)
+    families = [Family(len(trunk.ids), [len(branch.ids) for branch in branches]) for trunk, branches in forks]
+    is_forked = any(family.branches for family in families)
     return Pack(
-        ids=upload(torch.from_numpy(ids), device),
-        positions=upload(torch.from_numpy(positions), device),
-        pictures=[picture for family in families for picture in family[0].opening.pictures],
-        image_rows=upload(torch.from_numpy(np.flatnonzero(ids == image_id)), device),
-        layout=Forked.of(lengths, conv_width - 1, device) if any(branches) else flat,
+        words=torch.from_numpy(words),
+        pictures=[picture for span in spans for picture in span.pictures],
+        sources=upload(torch.from_numpy(sources), device),
+        angles=upload(text_angles(torch.from_numpy(positions), config), device),
+        layout=Forked.of(families, causal, config.delta.taps - 1, device) if is_forked else flat,
         flat=flat,
         last_tokens=Segments.of([1] * len(prompts), device),
     )
 
 
-def _shared_length(family: Sequence[Prompt]) -> int:
-    """Tokens common to all prompts. Found on ids, since a token can span the end of the common text."""
-    if len(family) == 1:
-        return len(family[0])
-    # What the first and last in sorted order share, all share. Equal prompts keep one token each as a branch.
-    rests = [prompt.rest for prompt in family]
-    first, last = min(rests), max(rests)
-    differences = (index for index, (a, b) in enumerate(zip(first, last, strict=False)) if a != b)
-    return len(family[0].opening.ids) + next(differences, len(first) - 1)
+def _fork(family: Sequence[Prompt], image_id: int) -> tuple[Span, list[Span]]:
+    """The trunk and the branches of one request's prompts."""
+    first, opening = family[0], family[0].opening
+    if opening.state_block is None and len(family) == 1:
+        return Span(first.ids(), first.positions(), opening.span.pictures + first.rest.pictures), []
+    cut = opening.state_block or len(opening) + _common_start([prompt.rest.ids for prompt in family], image_id)
+    trunk = Span(first.ids()[:cut], first.positions()[:, :cut], opening.span.pictures)
+    return trunk, [Span(prompt.ids()[cut:], prompt.positions()[:, cut:], prompt.rest.pictures) for prompt in family]
+
+
+def _common_start(rests: Sequence[np.ndarray], image_id: int) -> int:
+    """It ends at any image, since different images have the same id. Equal prompts keep one token each as a branch."""
+    shortest = min(map(len, rests))
+    columns = np.stack([rest[:shortest] for rest in rests])
+    ends_here = (columns != columns[0]).any(axis=0) | (columns[0] == image_id)
+    ends_here[-1] = True
+    return int(ends_here.argmax())

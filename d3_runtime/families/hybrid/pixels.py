@@ -9,7 +9,7 @@ from torch import Tensor
 from torchvision.transforms.v2 import functional as vision
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
-from d3_runtime.families.hybrid.config import VisionConfig
+from d3_runtime.families.hybrid.config import PixelConfig, VisionConfig
 from d3_runtime.kernels.transfer import upload
 from d3_runtime.local.placement import Placement
 from d3_runtime.protocol.errors import ImageError
@@ -24,14 +24,17 @@ MAX_ASPECT_RATIO = 200
 @dataclass(frozen=True)
 class Patcher:
     config: VisionConfig
-    mean: Sequence[float]
-    deviation: Sequence[float]
+    pixels: PixelConfig
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, config: VisionConfig) -> "Patcher":
-        settings = checkpoint.read_json("processor_config.json", optional=True).get("image_processor")
-        settings = settings or checkpoint.read_json("preprocessor_config.json", optional=True)
-        return cls(config, settings.get("image_mean", [0.5] * 3), settings.get("image_std", [0.5] * 3))
+        file_name = "processor_config.json"
+        settings = checkpoint.read_json(file_name, optional=True).get("image_processor")
+        if not settings:
+            file_name = "preprocessor_config.json"
+            settings = checkpoint.read_json(file_name, optional=True)
+        given = {key: value for key, value in settings.items() if value is not None}
+        return cls(config, checkpoint.check_settings(given, file_name, PixelConfig))
 
     @property
     def token_side(self) -> int:
@@ -58,7 +61,8 @@ class Patcher:
         """[patches, 3 x frames x patch x patch]. A still image fills every frame of the temporal kernel."""
         # Resized and uploaded as uint8: the model was trained on rounded pixels, and they are a quarter of the bytes.
         pixels = upload(torch.cat(list(map(self._cut, pictures, token_grids))), placement.device)
-        mean, deviation = upload(255 * torch.tensor([self.mean, self.deviation]), placement.device)[..., None]
+        in_grey_levels = torch.tensor([self.pixels.image_mean, self.pixels.image_std]) / self.pixels.rescale_factor
+        mean, deviation = upload(in_grey_levels, placement.device)[..., None]
         scaled = ((pixels - mean) / deviation).to(placement.dtype)
         return scaled[:, :, None].expand(-1, -1, self.config.temporal_patch_size, -1).flatten(1)
 

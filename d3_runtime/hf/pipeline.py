@@ -1,0 +1,158 @@
+"""`pipeline("decision")` on this engine."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+from tqdm.auto import tqdm
+from transformers import Pipeline
+
+from d3_runtime.hf.inputs import as_request, each_of, is_frame, is_many
+from d3_runtime.protocol.answer import Response
+from d3_runtime.protocol.errors import CheckpointError, RequestError
+from d3_runtime.protocol.interfaces import DecisionModel
+from d3_runtime.protocol.request import REQUEST_KEYS, Request
+from d3_runtime.protocol.values import refuse_unknown_keys
+
+TASK = "decision"
+# All that `pipeline` reads from the config of a model object.
+NO_CONFIG = SimpleNamespace(_commit_hash=None)
+
+
+@dataclass(frozen=True)
+class NotYetLoaded:
+    """`pipeline` names the device only after it has asked for the model, so loading waits until then."""
+
+    load: Callable[..., DecisionModel]
+    config: ClassVar = NO_CONFIG
+    device: ClassVar = None
+
+
+class DecisionPipeline(Pipeline):
+    stock_class: ClassVar[Any] = None  # transformers' own decision pipeline, from 5.23 on
+    # We need none of these. None means "if there is one", which is what the stock pipeline needs.
+    _load_tokenizer = _load_processor = None
+    _load_image_processor = _load_feature_extractor = _load_video_processor = False
+
+    def __new__(cls, model: Any, **options: Any) -> Any:
+        if isinstance(model, DecisionModel | NotYetLoaded):
+            return super().__new__(cls)
+        return cls.stock_class(model=model, **options)
+
+    def __init__(
+        self,
+        model: Any,
+        device: Any = None,
+        quantize: str | None = None,
+        batch_size: int | None = None,
+        permutation_average: bool | None = None,
+        **others: Any,
+    ) -> None:
+        """`questions` and a request's other fields may be given here too, as defaults for every call."""
+        # The base class would move the model by its own rules, and batch by padding. The engine does both.
+        if isinstance(model, NotYetLoaded):
+            placement = {"device": device, "quantize": quantize}
+            model = model.load(**{key: value for key, value in placement.items() if value is not None})
+        elif quantize:
+            raise CheckpointError("quantize goes with a model's name, not with a model that is loaded already")
+        elif device is not None:
+            model.to(device)
+        self.task = TASK
+        self.model = model
+        self._batch_size = batch_size
+        self._permutation_average = permutation_average
+        self._defaults = {key: value for key, value in others.items() if key in REQUEST_KEYS}
+
+    @property
+    def device(self) -> Any:
+        return getattr(self.model, "device", None)
+
+    def __call__(
+        self,
+        inputs: Any = None,
+        *,
+        batch_size: int | None = None,
+        num_workers: int | None = None,
+        permutation_average: bool | None = None,
+        **fields: Any,
+    ) -> Response | Iterable[Response]:
+        """A whole response for each input, in order.
+
+        An input is a request dict, an image, a list of one request's images, or a state. `fields`, such as `questions`,
+        hold for every input. A list or a DataFrame of inputs gives a list. A data set or a generator is read a batch at
+        a time, as its responses are taken. `batch_size` is in requests, and `num_workers` is accepted and unused.
+        """
+        refuse_unknown_keys(fields, REQUEST_KEYS)
+        shared = {key: value for key, value in fields.items() if value is not None}
+        average = self._permutation_average if permutation_average is None else permutation_average
+        if not is_many(inputs):
+            return self.model.decide([self._parse(inputs, shared)], permutation_average=average)[0]
+
+        batches = self._batches(each_of(inputs), shared, batch_size or self._batch_size)
+        responses = (each for batch in batches for each in self._answer(batch, average))
+        if isinstance(inputs, list | tuple) or is_frame(inputs):
+            return list(tqdm(responses, "Requests", total=len(inputs), delay=5, leave=False, disable=None))
+        return Responses(responses, len(inputs)) if isinstance(inputs, Sized) else responses
+
+    def __repr__(self) -> str:
+        return f"DecisionPipeline({self.model!r})"
+
+    def save_pretrained(self, save_directory: Any, **_: Any) -> None:
+        # The stock method would copy this module's source into the checkpoint.
+        self.model.save_pretrained(save_directory)
+
+    # The base class demands its four stages. `decide` is all of them.
+    _sanitize_parameters = preprocess = _forward = postprocess = None
+
+    def _parse(self, given: Any, shared: Mapping[str, Any]) -> Request:
+        request = self._defaults | as_request(given, shared)
+        if "questions" not in request:
+            raise RequestError("pass questions=, or request dicts that have their own")
+        return self.model.parse(request)
+
+    def _batches(self, inputs: Iterable[Any], shared: Mapping[str, Any], size: int | None) -> Iterator[list[Request]]:
+        """By default, each has enough questions to fill the device. It is handed on before the next input is read."""
+        batch: list[Request] = []
+        questions = 0
+        for number, given in enumerate(inputs):
+            try:
+                batch.append(self._parse(given, shared))
+            except RequestError as error:
+                raise type(error)(f"request {number}: {error}") from None
+            questions += len(batch[-1].questions)
+            is_full = len(batch) >= size if size else questions >= self.model.batch_size
+            if is_full:
+                yield batch
+                batch, questions = [], 0
+        if batch:
+            yield batch
+
+    def _answer(self, batch: list[Request], average: bool | None) -> Iterator[Response]:
+        # Copies, without the features: a long list of responses would keep 30 kB of them for each question.
+        return map(Response, self.model.decide(batch, permutation_average=average))
+
+
+class Responses(Sequence[Response]):
+    """Those to a data set. Each is computed when it is first needed."""
+
+    def __init__(self, coming: Iterator[Response], length: int) -> None:
+        self._coming = coming
+        self._length = length
+        self._done: list[Response] = []
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        wanted = range(self._length)[index]
+        if isinstance(wanted, range):
+            return [self[each] for each in wanted]
+        for response in itertools.islice(self._coming, max(0, wanted + 1 - len(self._done))):
+            self._done.append(response)
+        if wanted >= len(self._done):
+            raise RequestError(
+                f"the data set's responses stopped at request {len(self._done)}; call the pipeline again"
+            )
+        return self._done[wanted]

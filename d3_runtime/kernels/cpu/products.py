@@ -1,0 +1,51 @@
+"""Matrix products through oneDNN. Torch sends float32 ones to MKL, which does not use AVX-512 on AMD processors."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from d3_runtime.kernels import plain
+from d3_runtime.kernels.int8 import Int8Matrix, Matrix
+from d3_runtime.kernels.segments import Segments
+
+USUAL_ROWS = 256  # of the input. oneDNN takes it as a hint for a packed matrix's layout, which then serves any number.
+
+
+def has_onednn() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+@functools.cache
+def has_bfloat16_units() -> bool:
+    # oneDNN also says yes for any AVX-512, where it only emulates them. It says no if held to older instructions.
+    return has_onednn() and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def product_dtype(dtype: torch.dtype) -> torch.dtype:
+    """Without units for 16-bit numbers, float32 multiplies them exactly, and many times as fast."""
+    return dtype if dtype == torch.bfloat16 and has_bfloat16_units() else torch.float32
+
+
+def pack(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """A copy in the layout that oneDNN multiplies from, which it would otherwise make for every product."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight.to(product_dtype(dtype)), USUAL_ROWS)
+
+
+def linear(x: Tensor, weight: Matrix, bias: Tensor | None) -> Tensor:
+    dtype = product_dtype(x.dtype)
+    if dtype != x.dtype:
+        return linear(x.to(dtype), weight, None if bias is None else bias.to(dtype)).to(x.dtype)
+    if isinstance(weight, Int8Matrix):
+        from d3_runtime.kernels.cpu.fused import expand  # Numba takes a moment to import, and only this needs it.
+
+        return plain.linear(x.contiguous(), weight, bias, product=_product, expand=expand)
+    return plain.linear(x.contiguous(), weight, bias, product=_product)
+
+
+def attention_in_float32(q: Tensor, k: Tensor, v: Tensor, queries: Segments, keys: Segments, causal: bool) -> Tensor:
+    return plain.attention(q.float(), k.float(), v.float(), queries, keys, causal).to(q.dtype)
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")

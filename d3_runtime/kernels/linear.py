@@ -1,0 +1,32 @@
+"""A linear layer whose matrix may be held in any form that its kernel takes."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from d3_runtime.kernels.int8 import Matrix
+
+
+class Linear(nn.Linear):
+    """It has only a shape until `hold` gives it its matrix. It is an `nn.Linear` so that LoRA can wrap it."""
+
+    def __init__(
+        self, kernel: Callable[..., Tensor], dtype: torch.dtype, inputs: int, outputs: int, bias: bool = False
+    ) -> None:
+        super().__init__(inputs, outputs, bias, device="meta")
+        self.kernel = kernel
+        self.dtype = dtype  # of the product
+        self.matrix: Matrix = self.weight.detach()
+
+    def reset_parameters(self) -> None:
+        """There is nothing to fill yet."""
+
+    def hold(self, matrix: Matrix) -> None:
+        """`weight` stays a shape without values if the matrix is quantised or laid out for one library."""
+        self.matrix = matrix
+        if isinstance(matrix, Tensor) and not matrix.is_mkldnn:
+            self.weight = nn.Parameter(matrix, requires_grad=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.kernel(x.to(self.dtype), self.matrix, self.bias)
