@@ -17,16 +17,21 @@ class Linear(nn.Linear):
         super().__init__(inputs, outputs, bias, device="meta")
         self.kernel = kernel
         self.dtype = dtype  # of the product
-        self.matrix: Matrix = self.weight.detach()
+        self._converted: Matrix | None = None
 
     def reset_parameters(self) -> None:
         """There is nothing to fill yet."""
 
+    @property
+    def matrix(self) -> Matrix:
+        return self.weight if self._converted is None else self._converted
+
     def hold(self, matrix: Matrix) -> None:
         """`weight` stays a shape without values if the matrix is quantised or laid out for one library."""
-        self.matrix = matrix
         if isinstance(matrix, Tensor) and not matrix.is_mkldnn:
             self.weight = nn.Parameter(matrix, requires_grad=False)
+        else:
+            self._converted = matrix
 
     def forward(self, x: Tensor) -> Tensor:
         return self.kernel(x.to(self.dtype), self.matrix, self.bias)

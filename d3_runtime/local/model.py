@@ -17,6 +17,7 @@ from safetensors import SafetensorError
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.checkpoints.tensors import StoredTensors, write_backbone
+from d3_runtime.kernels.cpu.threads import sleeping_waits
 from d3_runtime.kernels.selection import Kernels
 from d3_runtime.local.budget import TokenBudget, Work, is_out_of_memory
 from d3_runtime.local.features import EncodedImage, vision_features
@@ -149,7 +150,8 @@ class LocalModel(DecisionModel, ImageEncoder, Trainable):
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
         """One caller at a time: a forward pass already fills the device."""
-        with self._lock, torch.no_grad(), self.placement.current():
+        on_device = sleeping_waits() if self.placement.on_cpu else self.placement.current()
+        with self._lock, torch.no_grad(), on_device:
             yield
 
     def _move(self, placement: Placement) -> None:

@@ -11,6 +11,7 @@ from d3_runtime.kernels.plain import L2_NORM_EPS
 
 # Rows of the state that are swept together, so that the running sums are loaded and stored once for all of them.
 ROWS_AT_ONCE = 4
+LINE_BYTES = 64
 
 
 @parallel
@@ -70,12 +71,8 @@ def _run_head(
 ) -> None:
     """Each token's write waits for the next token's sweep, so that a step reads and writes the state once."""
     key_size, size = state.shape
-    query = np.zeros(key_size, np.float32)
-    key = np.zeros(key_size, np.float32)
-    earlier_key = np.zeros(key_size, np.float32)
-    write = np.zeros(size, np.float32)
-    recalled = np.zeros(size, np.float32)
-    read = np.zeros(size, np.float32)
+    query, key, earlier_key = _aligned(key_size), _aligned(key_size), _aligned(key_size)
+    write, recalled, read = _aligned(size), _aligned(size), _aligned(size)
     decay = float32(1)
     for token in tokens:
         key, earlier_key = earlier_key, key
@@ -113,6 +110,14 @@ def _sweep(
                 by_query += queries[row] * value
             recalled[at] = by_key
             read[at] = by_query
+
+
+@inlined
+def _aligned(size: int) -> Array:
+    """Zeros that start on a cache line. Otherwise every wide load straddles two."""
+    room = np.zeros(size + LINE_BYTES // 4, np.float32)
+    start = -np.int64(room.ctypes.data) % LINE_BYTES // 4
+    return room[start : start + size]
 
 
 @inlined
