@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import d3_runtime
@@ -83,23 +83,27 @@ def loader_of(model: ModelLike, device: Any = None, dtype: Any = None, quantize:
     return (lambda: model) if isinstance(model, DecisionModel) else model
 
 
+def load_options(recorded: Arithmetic | None) -> dict[str, Any]:
+    """What makes `load` compute as a run, a head or a policy did."""
+    return asdict(recorded) if recorded else {"dtype": UNRECORDED_DTYPES, "quantize": None}
+
+
 def following(loader: Loader, recorded: Arithmetic | None, whose: str) -> Loader:
-    """`loader` in the arithmetic that a run, a head or a policy has recorded, unless it was given a dtype."""
-    dtype = recorded.dtype if recorded else UNRECORDED_DTYPES
-    quantize = recorded.quantize if recorded else None
+    """`loader` in the recorded arithmetic, unless it was given a dtype."""
     if not isinstance(loader, ModelChoice):
-        return functools.partial(_load_preferring, loader, dtype, quantize, whose)
+        return functools.partial(_load_preferring, loader, recorded, whose)
     if loader.dtype or is_server(loader.name):
         return loader
-    _announce(recorded, whose, adopts_quantize=bool(quantize and not loader.quantize))
-    return replace(loader, dtype=dtype, quantize=loader.quantize or quantize)
+    options = load_options(recorded)
+    _announce(recorded, whose, adopts_quantize=bool(options["quantize"] and not loader.quantize))
+    return replace(loader, dtype=options["dtype"], quantize=loader.quantize or options["quantize"])
 
 
-def _load_preferring(loader: Loader, dtype: Any, quantize: str | None, whose: str) -> DecisionModel:
+def _load_preferring(loader: Loader, recorded: Arithmetic | None, whose: str) -> DecisionModel:
     own = loader()
-    preferred = own.preferring(dtype, quantize)
+    preferred = own.preferring(**load_options(recorded))
     if preferred is not own:
-        _announce(preferred.arithmetic, whose, adopts_quantize=bool(quantize))
+        _announce(preferred.arithmetic, whose, adopts_quantize=bool(recorded and recorded.quantize))
     return preferred
 
 

@@ -15,7 +15,8 @@ parser.add_argument("images", nargs="+")
 parser.add_argument("--model", default="mx297/EO-Jev")
 arguments = parser.parse_args()
 
-policy, model = eojev.Policy.load(arguments.policy), eojev.load(arguments.model)
+policy = eojev.Policy.load(arguments.policy)
+model = eojev.load(arguments.model, **policy.arithmetic)
 policy.check(model)
 print(policy)
 

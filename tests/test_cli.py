@@ -40,6 +40,8 @@ def test_ask_prints_the_response_of_system_one(checkpoint, model, tmp_path):
         checkpoint,
         "--device",
         "cpu",
+        "--dtype",
+        "float32",
     )
     questions = {
         "choice": {"type": "choice", "instructions": "Which?", "criteria": ["a", "b, c"]},

@@ -51,9 +51,8 @@ def test_the_wheel_holds_every_file_of_the_packages(tmp_path):
         check=True,
         capture_output=True,
     )
-    files = {
-        path for package in ("eojev", "d3_runtime") for path in (ROOT / package).rglob("*.*") if path.suffix != ".pyc"
-    }
+    found = [path for package in ("eojev", "d3_runtime") for path in (ROOT / package).rglob("*.*")]
+    files = {path for path in found if path.parent.name != "__pycache__"}
     assert {path.relative_to(ROOT).as_posix() for path in files} <= set(
         zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
     )

@@ -8,7 +8,7 @@ Item = TypeVar("Item")
 
 
 def chunks_under(
-    limit: int, items: Iterable[Item], size: Callable[[Item], int], most: float = math.inf
+    limit: float, items: Iterable[Item], size: Callable[[Item], int], most: float = math.inf
 ) -> Iterator[list[Item]]:
     """Runs of at most `most` items whose sizes sum to at most `limit`. An item past the limit goes alone."""
     chunk: list[Item] = []

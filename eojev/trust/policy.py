@@ -18,6 +18,7 @@ from eojev.files import write_text
 from eojev.heads.head import Head
 from eojev.imagery.rendering import EIGHT_BIT
 from eojev.jobs.manifest import Manifest, ModelIdentity, arithmetic_changes, model_changes
+from eojev.models import load_options
 from eojev.quantity import CONFORMAL, UNCALIBRATED
 from eojev.sources.base import PLACEHOLDER
 from eojev.stored import read_stored
@@ -77,6 +78,11 @@ class Policy(BaseModel):
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+
+    @property
+    def arithmetic(self) -> dict[str, Any]:
+        """The `dtype` and `quantize` that it was certified in, as in `eojev.load(name, **policy.arithmetic)`."""
+        return load_options(self.binding.model.arithmetic) if self.binding.model else {}
 
     def accepts(self, question_id: str, answer: Mapping[str, Any]) -> bool:
         """Whether to accept one answer of `system_one`. An answer does not say what it came from: see `check`."""

@@ -67,6 +67,17 @@ def test_no_padding_a_shared_prefix_and_a_short_last_layer(fresh):
     assert rows == [[tokens - 2 * prefix]] * 3 + [[tokens]] * 4 + [[4], [tokens], [4]]
 
 
+def test_a_request_past_the_budget_shares_its_prefix_once_and_goes_on_in_groups(fresh):
+    case = request(images=[picture(256, 256)])
+    whole = fresh.system_one(**case)
+    fresh.budget = TokenBudget(400, family_tokens=2048)
+    layers = fresh.network.language_model.layers
+    with rows_through(layers[2].mlp, layers[3].mlp) as (shared, unshared):
+        grouped = fresh.system_one(**case)
+    assert (len(shared), len(unshared), sum(unshared)) == (1, 2, whole["usage"]["input_tokens"])
+    assert largest_difference(grouped["answers"], whole["answers"]) < 1e-5
+
+
 def test_a_causal_checkpoint_shares_the_prefix_in_every_layer(causal_checkpoint):
     model = eojev.load(causal_checkpoint, device="cpu")
     with rows_through(*(layer.mlp for layer in model.network.language_model.layers[:-1])) as rows:

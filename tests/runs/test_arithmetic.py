@@ -48,7 +48,8 @@ def interrupt(results, *, without_record=False):
 
 
 def taught(results, tmp_path):
-    rows = [(id_, COLOUR["criteria"][number % 3], "") for number, id_ in enumerate(results.table["id"].to_pylist())]
+    ids = results.table["id"].unique().to_pylist()
+    rows = [(id_, COLOUR["criteria"][number % 3], "") for number, id_ in enumerate(ids)]
     return eojev.teach(results, labels=write_labels(tmp_path / "labels.csv", rows))
 
 

@@ -62,6 +62,7 @@ class Gated(ChannelModel):
 
 def test_the_real_server_conforms_answers_exactly_and_drains(checkpoint, model, tmp_path):
     arguments = [sys.executable, "-m", "eojev", "serve", "--port", "0", "-m", checkpoint, "--device", "cpu"]
+    arguments += ["--dtype", "float32"]
     with subprocess.Popen(
         arguments, stderr=subprocess.PIPE, text=True, env=os.environ | {"EOJEV_API_KEY": "secret"}
     ) as server:

@@ -54,7 +54,8 @@ def weights_of(folder):
 
 def test_gradients_match_the_stock_layers(checkpoint):
     case = request(images=[picture(64, 64)], questions={name: QUESTIONS[name] for name in ("car", "damage")})
-    ours, stock = eojev.load(checkpoint, device="cpu").for_training(), StockReader.from_folder(checkpoint)
+    ours = eojev.load(checkpoint, device="cpu", dtype="float32").for_training()
+    stock = StockReader.from_folder(checkpoint)
     ours.network.float().requires_grad_(True)
     sum(each.log_softmax(-1)[1] for each in ours.training_logits([parse_request(case)])[0].values()).backward()
     sum(each.log_softmax(-1)[1] for each in stock.logits(case)).backward()
@@ -62,7 +63,7 @@ def test_gradients_match_the_stock_layers(checkpoint):
     matrices = [(name, each) for name, each in ours.network.named_parameters() if each.ndim == 2 and name in theirs]
     assert len(matrices) > 60
     for name, weight in matrices:
-        assert (weight.grad - theirs[name].grad).norm() < 1e-3 * theirs[name].grad.norm(), name
+        assert (weight.grad - theirs[name].grad.flatten(1)).norm() < 1e-3 * theirs[name].grad.norm(), name
 
 
 def test_it_learns_and_the_merged_checkpoint_is_the_adapted_model(chips, checkpoint, tmp_path, monkeypatch):
@@ -83,7 +84,7 @@ def test_it_learns_and_the_merged_checkpoint_is_the_adapted_model(chips, checkpo
     before, after = eojev.adapt(chips / "all", TASK, out=tmp_path / "mine", model=checkpoint, device="cpu", **recipe)
     assert before["accuracy"] < 0.75
     assert after["accuracy"] >= 0.9
-    merged = eojev.load(tmp_path / "mine", device="cpu")
+    merged = eojev.load(tmp_path / "mine", device="cpu", dtype="float32")
     answers = [flatten(each["answers"]) for each in merged.decide(cases)]
     assert merged.name == "mine"
     assert np.allclose(answers, [flatten(each["answers"]) for each in unmerged], atol=0.02)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from d3_runtime.families.hybrid.config import TextConfig
 from d3_runtime.families.hybrid.layers import DecoderLayer
-from d3_runtime.families.hybrid.layout import take
+from d3_runtime.families.hybrid.layout import Layout, take
 from d3_runtime.families.hybrid.packing import Pack
 from d3_runtime.families.hybrid.parts import RMSNorm, Toolkit
 from d3_runtime.kernels.rotation import Rotation
@@ -16,30 +16,36 @@ from d3_runtime.kernels.transfer import upload
 
 
 class Decoder(nn.Module):
-    def __init__(self, toolkit: Toolkit, config: TextConfig, state_sees_question: bool) -> None:
+    def __init__(self, toolkit: Toolkit, config: TextConfig) -> None:
         super().__init__()
         self.dtype = toolkit.dtype
         self.embed_tokens = nn.Embedding.from_pretrained(torch.empty(config.vocab_size, config.hidden_size))
         self.layers = nn.ModuleList(DecoderLayer(toolkit, config, kind) for kind in config.layer_types)
         # In plain torch, since it alone gives float32, and only a row for each prompt.
         self.norm = RMSNorm(Kernels(), config.hidden_size, config.rms_norm_eps)
-        # A prefix is the same for every question only until a layer lets it look ahead at the question.
-        looks_ahead = [kind == "full_attention" and state_sees_question for kind in config.layer_types]
-        self.fork_depth = [*looks_ahead, True].index(True)
+        # The first layer that could let a request's common prefix look ahead at the question.
+        self.fork_depth = [*config.layer_types[:-1], "full_attention"].index("full_attention")
 
     def forward(self, pack: Pack, images: Sequence[Tensor]) -> Tensor:
         """[prompts, hidden] float32, after the final norm. `images` are the embeddings of `pack.pictures`."""
         words = upload(self.embed_tokens(pack.words).to(self.dtype), pack.sources.device)
         x = take(torch.cat([words, *images]), pack.sources)
         residual = torch.zeros_like(x, dtype=torch.float32)
-        layout, rotation = pack.layout, Rotation.by(pack.angles)
-        *body, final = self.layers
-        for depth, layer in enumerate(body):
-            if depth == self.fork_depth and layout is not pack.flat:
-                x, residual = layout.whole_prompts(x), layout.whole_prompts(residual)
-                rotation = Rotation.by(layout.whole_prompts(pack.angles))
-                layout = pack.flat
+        rotation = Rotation.by(pack.angles)
+        for layer in self.layers[: self.fork_depth]:
+            x, residual = layer(x, residual, pack.layout, rotation)
+        if not pack.unshared:
+            return self._after_the_fork(x, residual, pack.layout, rotation)
+        groups = [
+            self._after_the_fork(take(x, rows), take(residual, rows), flat, Rotation.by(take(pack.angles, rows)))
+            for rows, flat in pack.unshared
+        ]
+        return torch.cat(groups)
+
+    def _after_the_fork(self, x: Tensor, residual: Tensor, layout: Layout, rotation: Rotation) -> Tensor:
+        *body, final = self.layers[self.fork_depth :]
+        for layer in body:
             x, residual = layer(x, residual, layout, rotation)
         assert isinstance(final, DecoderLayer)
-        x, residual = final.at_last_tokens(x, residual, layout, rotation, pack)
+        x, residual = final.at_last_tokens(x, residual, layout, rotation)
         return self.norm(residual + x)

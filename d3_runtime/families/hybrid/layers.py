@@ -5,7 +5,6 @@ from torch import Tensor, nn
 
 from d3_runtime.families.hybrid.config import TextConfig
 from d3_runtime.families.hybrid.layout import Layout, take
-from d3_runtime.families.hybrid.packing import Pack
 from d3_runtime.families.hybrid.parts import GatedRMSNorm, Paired, RMSNorm, Toolkit
 from d3_runtime.kernels.rotation import Rotation
 
@@ -73,12 +72,12 @@ class Attention(Paired):
         k, v = self._keys_and_values(x, rotation)
         return self._output(layout.attend(self.kernels, q, k, v), gate)
 
-    def at_last_tokens(self, x: Tensor, layout: Layout, rotation: Rotation, pack: Pack) -> Tensor:
+    def at_last_tokens(self, x: Tensor, layout: Layout, rotation: Rotation) -> Tensor:
         """A prompt's last token sees all of it in every attention mode."""
-        last = layout.last_rows
+        last = layout.endings.rows
         q, gate = self._queries(take(x, last), Rotation(take(rotation.cos, last), take(rotation.sin, last)))
         k, v = map(layout.whole_prompts, self._keys_and_values(x, rotation))
-        return self._output(self.kernels.attention(q, k, v, pack.last_tokens, pack.flat.prompts, False), gate)
+        return self._output(self.kernels.attention(q, k, v, layout.endings.queries, layout.endings.keys, False), gate)
 
     def _queries(self, x: Tensor, rotation: Rotation) -> tuple[Tensor, Tensor]:
         q, gate = _heads(self.q_proj(x), 2 * self.size).chunk(2, dim=-1)
@@ -115,16 +114,14 @@ class DecoderLayer(nn.Module):
         x, residual = self.post_attention_layernorm.of_sum(x, residual)
         return self.mlp(x), residual
 
-    def at_last_tokens(
-        self, x: Tensor, residual: Tensor, layout: Layout, rotation: Rotation, pack: Pack
-    ) -> tuple[Tensor, Tensor]:
+    def at_last_tokens(self, x: Tensor, residual: Tensor, layout: Layout, rotation: Rotation) -> tuple[Tensor, Tensor]:
         """One row for each prompt. The other tokens only supply keys and values."""
         x, residual = self.input_layernorm.of_sum(x, residual)
         if self.attends:
-            x = self.self_attn.at_last_tokens(x, layout, rotation, pack)
+            x = self.self_attn.at_last_tokens(x, layout, rotation)
         else:
-            x = take(self.linear_attn(x, layout), layout.last_rows)
-        x, residual = self.post_attention_layernorm.of_sum(x, take(residual, layout.last_rows))
+            x = take(self.linear_attn(x, layout), layout.endings.rows)
+        x, residual = self.post_attention_layernorm.of_sum(x, take(residual, layout.endings.rows))
         return self.mlp(x), residual
 
 

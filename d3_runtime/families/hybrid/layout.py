@@ -17,16 +17,32 @@ from d3_runtime.kernels.transfer import upload
 
 
 @dataclass(frozen=True)
+class Endings:
+    """What the last layer needs, which computes only each prompt's last token in full."""
+
+    rows: Tensor  # of those tokens
+    queries: Segments  # one for each prompt
+    keys: Segments  # whole prompts
+
+    @classmethod
+    def of(cls, prompts: Sequence[np.ndarray], device: torch.device) -> "Endings":
+        """`prompts` holds the rows that spell out each."""
+        rows = row_index([prompt[-1:] for prompt in prompts], device)
+        return cls(rows, Segments.of([1] * len(prompts), device), Segments.of(map(len, prompts), device))
+
+
+@dataclass(frozen=True)
 class Flat:
     """Whole prompts, end to end."""
 
     prompts: Segments
     causal: bool
-    last_rows: Tensor  # of each prompt's last token
+    endings: Endings
 
     @classmethod
     def of(cls, lengths: Sequence[int], causal: bool, device: torch.device) -> "Flat":
-        return cls(Segments.of(lengths, device), causal, _index([np.cumsum(lengths) - 1], device))
+        endings = Endings.of(_consecutive(lengths), device)
+        return cls(endings.keys, causal, endings)
 
     def convolve(self, kernels: Kernels, x: Tensor, weight: Tensor, widths: Sequence[int]) -> Sequence[Tensor]:
         return kernels.causal_conv(x, weight, self.prompts, widths)
@@ -61,7 +77,7 @@ class Forked:
     segments: Segments  # trunks, then branches
     causal: bool
     prompt_rows: Tensor  # the rows that spell out every prompt in full
-    last_rows: Tensor
+    endings: Endings
     history: "Context"  # each segment after all of its trunk
     recent: "Context"  # each segment after as much of its trunk as the convolution reaches
 
@@ -71,22 +87,17 @@ class Forked:
         branches = [length for family in families for length in family.branches]
         parents = [index for index, family in enumerate(families) for _ in family.branches]
         lengths = trunks + branches
-        rows = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
+        rows = _consecutive(lengths)
         pasts = [rows[0][:0]] * len(trunks) + [rows[parent] for parent in parents]
-
-        branch_rows = iter(rows[len(trunks) :])
-        prompts = []
-        for trunk_rows, family in zip(rows, families, strict=False):
-            prompts += [np.concatenate([trunk_rows, next(branch_rows)]) for _ in family.branches] or [trunk_rows]
-
+        prompts = rows_of_prompts(families)
         return cls(
             trunks=Segments.of(trunks, device),
             branches=Segments.of(branches, device),
             parents=upload(torch.tensor(parents), device),
             segments=Segments.of(lengths, device),
             causal=causal,
-            prompt_rows=_index(prompts, device),
-            last_rows=_index([prompt[-1:] for prompt in prompts], device),
+            prompt_rows=row_index(prompts, device),
+            endings=Endings.of(prompts, device),
             history=Context.of(pasts, rows, device),
             recent=Context.of([past[max(0, len(past) - reach) :] for past in pasts], rows, device),
         )
@@ -126,10 +137,21 @@ class Context:
         lengths = [len(past) + len(own) for past, own in pairs]
         own_places = [np.arange(end - len(own), end) for end, own in zip(np.cumsum(lengths), rows, strict=True)]
         gathered = [part for pair in pairs for part in pair]
-        return cls(_index(gathered, device), Segments.of(lengths, device), _index(own_places, device))
+        return cls(row_index(gathered, device), Segments.of(lengths, device), row_index(own_places, device))
 
 
 Layout = Flat | Forked
+
+
+def rows_of_prompts(families: Sequence[Family]) -> list[np.ndarray]:
+    """For each prompt, the rows of a `Forked` layout that spell it out."""
+    trunks = [family.trunk for family in families]
+    rows = _consecutive(trunks + [length for family in families for length in family.branches])
+    branch_rows = iter(rows[len(trunks) :])
+    prompts = []
+    for trunk_rows, family in zip(rows, families, strict=False):
+        prompts += [np.concatenate([trunk_rows, next(branch_rows)]) for _ in family.branches] or [trunk_rows]
+    return prompts
 
 
 def take(x: Tensor, rows: Tensor) -> Tensor:
@@ -137,5 +159,9 @@ def take(x: Tensor, rows: Tensor) -> Tensor:
     return x.index_select(0, rows)
 
 
-def _index(parts: Sequence[np.ndarray], device: torch.device) -> Tensor:
+def row_index(parts: Sequence[np.ndarray], device: torch.device) -> Tensor:
     return upload(torch.from_numpy(np.concatenate(parts)), device)
+
+
+def _consecutive(lengths: Sequence[int]) -> list[np.ndarray]:
+    return np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])

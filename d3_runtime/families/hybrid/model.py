@@ -12,7 +12,7 @@ from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.checkpoints.tokens import Vocabulary
 from d3_runtime.families.hybrid.config import BackboneConfig, DecisionConfig
 from d3_runtime.families.hybrid.network import Network
-from d3_runtime.families.hybrid.packing import Pack, pack
+from d3_runtime.families.hybrid.packing import Pack, Packer
 from d3_runtime.families.hybrid.parts import Toolkit
 from d3_runtime.families.hybrid.pixels import Patcher
 from d3_runtime.families.hybrid.prompt import Prompt, PromptWriter
@@ -28,10 +28,11 @@ from d3_runtime.protocol.request import Request
 
 log = logging.getLogger(__name__)
 
-CPU_TOKENS, GPU_TOKENS = 2_048, 16_384  # in one forward pass
-# Where the state never sees the question, each pass computes it once, so a request's questions keep together.
+# In one forward pass. Past the CPU's, activations outgrow what malloc keeps, and each is paged in anew.
+CPU_TOKENS, GPU_TOKENS = 1_024, 16_384
+# Each pass computes a request's state anew, so its questions stay together up to this many tokens.
 QUESTION_TOKENS = 16_384
-# Each question then gets a copy of the state's keys and values. This many weigh as much as one token's activations.
+# A question that shares the state still copies its keys and values. This many weigh as much as a token's activations.
 KEYS_PER_TOKEN = 32
 
 
@@ -64,6 +65,7 @@ class HybridModel(LocalModel):
         self.patcher = Patcher.of(checkpoint, self.backbone.vision_config)
         context = self.backbone.text_config.max_position_embeddings
         self.writer = PromptWriter(vocabulary, decision, self.patcher, context)
+        self._packer = Packer(self.writer.image_id, decision, self.backbone.text_config)
 
         super().__init__(checkpoint, placement, image_reader)
         self.name = str(checkpoint.read_json("MODEL_MANIFEST.json", optional=True).get("model_name") or checkpoint.name)
@@ -90,7 +92,8 @@ class HybridModel(LocalModel):
         return results
 
     def training_logits(self, requests: Sequence[Request]) -> list[dict[str, Tensor]]:
-        packed = self._pack([prompt for request in requests for prompt in self.writer.prompts(request)])
+        prompts = [prompt for request in requests for prompt in self.writer.prompts(request)]
+        packed = self._packer.pack(prompts, self.device)
         logits, _ = self._read_out(packed, self._encode_afresh(packed.pictures))
         rows = iter(logits)
         return [
@@ -111,16 +114,12 @@ class HybridModel(LocalModel):
         return Work(prompt, own=len(prompt) - shared + shared // KEYS_PER_TOKEN, shared=shared, family=prompt.opening)
 
     def _forward(self, prompts: Sequence[Prompt]) -> list[Readout]:
-        packed = self._pack(prompts)
+        packed = self._packer.pack(prompts, self.device, self.budget.tokens)
         images = self.images.get(packed.pictures)
         logits, hidden = self._read_out(packed, images)
         pooled = {picture: image.without_embedding() for picture, image in zip(packed.pictures, images, strict=True)}
         seen = [[pooled[picture] for picture in prompt.opening.span.pictures] for prompt in prompts]
         return list(map(Readout, logits, hidden, seen))
-
-    def _pack(self, prompts: Sequence[Prompt]) -> Pack:
-        causal = self.decision.attention_mode == "causal"
-        return pack(prompts, self.writer.image_id, causal, self.backbone.text_config, self.device)
 
     def _read_out(self, packed: Pack, images: Sequence[EncodedImage]) -> tuple[Tensor, Tensor]:
         """Each prompt's logits and its last hidden state."""
@@ -140,8 +139,7 @@ class HybridModel(LocalModel):
         return math.prod(self.patcher.token_grid(picture))
 
     def _new_budget(self, placement: Placement) -> TokenBudget:
-        tokens = CPU_TOKENS if placement.on_cpu else GPU_TOKENS
-        return TokenBudget(tokens, family_tokens=0 if self.decision.state_sees_question else QUESTION_TOKENS)
+        return TokenBudget(CPU_TOKENS if placement.on_cpu else GPU_TOKENS, QUESTION_TOKENS)
 
     def _select_kernels(self, placement: Placement) -> Kernels:
         return select_kernels(placement, self.backbone.shapes(), self._new_budget(placement).tokens)

@@ -20,7 +20,7 @@ class Network(nn.Module):
         for_readout = replace(toolkit, dtype=getattr(torch, decision.readout_dtype))
         with torch.device("meta"):
             self.visual = VisionTower(toolkit, backbone.vision_config)
-            self.language_model = Decoder(toolkit, text, decision.state_sees_question)
+            self.language_model = Decoder(toolkit, text)
             self.readout = for_readout.linear(text.hidden_size, MAX_OPTIONS)
 
     def get_input_embeddings(self) -> nn.Embedding:
