@@ -3,7 +3,6 @@
 python -m benchmarks.small
 """
 
-import torch
 import transformers
 
 import eojev
@@ -18,7 +17,7 @@ def main() -> None:
     # With its default, that pipeline fails on this model's processor.
     settings = transformers.DecisionConfig(sanitize_control_tokens=False)
     stock = transformers.pipeline(
-        "decision", model=SMALL_MODEL, device="cpu", dtype=torch.float32, decision_config=settings
+        "decision", model=SMALL_MODEL, device="cpu", dtype=model.dtype, decision_config=settings
     )
     stock.processor.image_processor.do_image_splitting = False
 
@@ -37,10 +36,10 @@ def main() -> None:
         "two questions in one request": ask(0, 1),
         "two questions in two calls": in_two_calls,
         "three questions": ask(0, 1, 2),
-        "three questions, pipeline in float32": lambda request: stock(as_pipeline_input(request)),
+        "three questions, pipeline": lambda request: stock(as_pipeline_input(request)),
     }
     seconds = measure.median_seconds(rivals, measure.requests(256, 3), repeats=5)
-    print(measure.describe_machine())
+    print(f"{measure.describe_machine()}; both in {model.arithmetic}")
     for name, taken in seconds.items():
         print(f"{name:40} {taken:5.2f} s")
     one, together, apart, three, pipeline = seconds.values()

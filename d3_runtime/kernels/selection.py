@@ -63,15 +63,13 @@ def select_linear(target: Target) -> Callable[..., Tensor]:
 def cpu_candidates(target: Target) -> Candidates:
     if target.training:
         return {}
-    candidates: Candidates = {}
-    if products.product_dtype(target.dtype) != target.dtype:
-        candidates["attention"] = [products.attention_in_float32]
-    if target.dtype == torch.float16:  # Numba has no such type.
-        return candidates
     try:
-        from d3_runtime.kernels.cpu import fused
+        from d3_runtime.kernels.cpu import attention, fused
     except (ImportError, RuntimeError) as error:  # the second when it has no folder to keep compiled code in
         log.warning("Numba cannot be used (%s), so the CPU runs slower kernels.", error)
+        return {}
+    candidates: Candidates = {"attention": [attention.attention] if products.has_onednn() else []}
+    if target.dtype == torch.float16:  # Numba has no such type.
         return candidates
     return candidates | {kernel.__name__: [kernel] for kernel in fused.KERNELS}
 

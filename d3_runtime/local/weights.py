@@ -4,6 +4,7 @@ Linear layers hold nearly all the weights, and compute in the model's dtype. The
 host, mapped from its file, since a pass reads only its own rows. Everything else is small, and float32.
 """
 
+import gc
 import logging
 from typing import Any
 
@@ -37,8 +38,10 @@ class Weights:
     def check_room(self, model_name: str) -> None:
         """It needs only the shapes, so it can come before the download."""
         placement = self._placement
-        free = memory.free_bytes(placement.device)
         needed = self._least_bytes(quantized=bool(placement.quantize))
+        if needed > memory.free_bytes(placement.device):
+            gc.collect()  # A model that the caller has dropped holds its weights until then.
+        free = memory.free_bytes(placement.device)
         if needed <= free:
             return
         problem = f"{model_name} needs about {needed / 1e9:.1f} GB, and {placement.device} has {free / 1e9:.1f} GB free"

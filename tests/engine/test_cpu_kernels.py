@@ -10,7 +10,7 @@ import torch.nn.functional as F
 
 import eojev
 from d3_runtime.kernels import plain, probes, selection
-from d3_runtime.kernels.cpu import fused, products
+from d3_runtime.kernels.cpu import attention, fused, products
 from d3_runtime.kernels.int8 import Int8Matrix
 from d3_runtime.kernels.segments import Segments
 from d3_runtime.kernels.target import AttentionShape, DeltaShape, Shapes, Target
@@ -55,6 +55,26 @@ def test_bfloat16_is_rounded_as_torch_rounds_it():
     weight = Int8Matrix(values, torch.arange(1.0, 257).view(64, 4, 1) / 64)  # Many products are ties.
     for dtype in (torch.float32, torch.bfloat16):
         assert torch.equal(fused.expand(weight, dtype), weight.to(dtype))
+
+
+@needs_onednn
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("sharpness", [1, 30])
+def test_attention_in_blocks_equals_the_plain_twin(dtype, sharpness, monkeypatch):
+    monkeypatch.setattr(attention, "SCORES_AT_ONCE", 50_000)
+    monkeypatch.setattr(attention, "WORTH_ITS_CALLS", 0)
+    monkeypatch.setattr(attention, "beats_torch", lambda: True)
+    monkeypatch.setattr(probes, "LONG", (2, 400, 1, 257))
+    for q, *others in probes.Probes(Target(CPU, dtype), ODD).attention():
+        arguments = (sharpness * q, *others)
+        got, want = attention.attention(*arguments), plain.attention(*widened(arguments))
+        torch.testing.assert_close(got.float(), want, rtol=0, atol=0.03 if dtype == torch.bfloat16 else 2e-4)
+
+
+def test_softmax_of_rows_that_are_all_far_below_zero_or_hold_a_fault():
+    scores = torch.tensor([[-900.0, -901, -5000], [0.0, -0.0, 700], [1, torch.nan, 2]]).repeat(1, 13)
+    got = fused.softmax(scores.clone(), 0.5, torch.float32)
+    torch.testing.assert_close(got, (0.5 * scores).softmax(-1), equal_nan=True)
 
 
 def test_a_strong_decay_and_a_zero_key_stay_finite():

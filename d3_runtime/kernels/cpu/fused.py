@@ -97,6 +97,13 @@ def delta_rule(
     return out, states if keep_final else None
 
 
+def softmax(scores: Tensor, scale: float, dtype: torch.dtype) -> Tensor:
+    """Of `scale` times the float32 `scores`, which it writes over."""
+    out = torch.empty_like(scores, dtype=dtype)
+    _launch(tokenwise.softmax, scale, _rows(scores), _rows(out))
+    return out
+
+
 def expand(weight: Matrix, dtype: torch.dtype) -> Tensor:
     assert isinstance(weight, Int8Matrix)
     out = torch.empty_like(weight.values, dtype=dtype)

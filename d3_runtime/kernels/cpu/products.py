@@ -7,7 +7,6 @@ from torch import Tensor
 
 from d3_runtime.kernels import plain
 from d3_runtime.kernels.int8 import Int8Matrix, Matrix
-from d3_runtime.kernels.segments import Segments
 
 USUAL_ROWS = 256  # of the input. oneDNN takes it as a hint for a packed matrix's layout, which then serves any number.
 
@@ -41,10 +40,6 @@ def linear(x: Tensor, weight: Matrix, bias: Tensor | None) -> Tensor:
 
         return plain.linear(x.contiguous(), weight, bias, product=_product, expand=expand)
     return plain.linear(x.contiguous(), weight, bias, product=_product)
-
-
-def attention_in_float32(q: Tensor, k: Tensor, v: Tensor, queries: Segments, keys: Segments, causal: bool) -> Tensor:
-    return plain.attention(q.float(), k.float(), v.float(), queries, keys, causal).to(q.dtype)
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -86,6 +86,21 @@ def silu(x: float) -> float:
 
 
 @inlined
+def maximum(row: np.ndarray) -> float:
+    """Compared as integers, since a loop over floats that may be NaN does not vectorise."""
+    largest = _in_order(_reinterpret(row[0], int32))
+    for at in range(len(row)):
+        largest = max(largest, _in_order(_reinterpret(row[at], int32)))
+    return _reinterpret(_in_order(largest), float32)
+
+
+@inlined
+def _in_order(bits: int) -> int:
+    """A float's bits as an integer that sorts as the float does, and back again."""
+    return int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@inlined
 def sum_of_squares(row: np.ndarray) -> float:
     total = float32(0)
     for at in range(len(row)):

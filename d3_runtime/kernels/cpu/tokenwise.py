@@ -9,7 +9,7 @@ import numpy as np
 from numba import float32, prange
 from numpy import ndarray as Array
 
-from d3_runtime.kernels.cpu.scalars import inverse_rms, narrow, parallel, sigmoid, silu, widen
+from d3_runtime.kernels.cpu.scalars import exp, inverse_rms, maximum, narrow, parallel, sigmoid, silu, widen
 
 # The tanh form of GELU is x sigmoid(x (a + b x x)).
 GELU_A = float32(2 * math.sqrt(2 / math.pi))
@@ -79,6 +79,21 @@ def gelu(x: Array, out: Array) -> None:
         for at in range(x.shape[1]):
             value = widen(x[row, at])
             out[row, at] = narrow(value * sigmoid(value * (GELU_A + GELU_B * value * value)), out)
+
+
+@parallel
+def softmax(scale: float, scores: Array, out: Array) -> None:
+    """Of `scale` times `scores`, which it writes over."""
+    for row in prange(len(scores)):
+        line = scores[row]
+        largest = maximum(line)
+        total = float32(0)
+        for at in range(len(line)):
+            line[at] = exp((line[at] - largest) * float32(scale))
+            total += line[at]
+        factor = float32(1) / total
+        for at in range(len(line)):
+            out[row, at] = narrow(line[at] * factor, out)
 
 
 @parallel
