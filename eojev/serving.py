@@ -49,6 +49,7 @@ def prepare(
         {
             "state": fields.get("state"),
             "questions": fields.get("questions"),
+            "long_context": fields.get("long_context"),
             "images": pictures[: len(images)],
             "assets": dict(zip(assets, pictures[len(images) :], strict=True)),
         }

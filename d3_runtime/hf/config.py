@@ -12,7 +12,9 @@ from transformers import PreTrainedConfig, Qwen3_5Config
 from transformers.utils import cached_file
 
 from d3_runtime.checkpoints.checkpoint import FORMAT_KEY, POINTERS_TO_CODE
+from d3_runtime.protocol.errors import CheckpointError
 
+BACKBONES = ("qwen3_5", "qwen3_vl")  # that the format allows
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 
 
@@ -39,6 +41,8 @@ def divert_d3_configs() -> None:
         settings, unused = read_stock(cls, pretrained_model_name_or_path, **options)
         # `AutoConfig` asks the base class. Whoever names a class gets that class.
         if cls is PreTrainedConfig and _is_d3(pretrained_model_name_or_path, settings, where):
+            if settings["model_type"] != Qwen3_5Config.model_type:
+                raise CheckpointError(f"a d3 checkpoint on a {settings['model_type']} backbone is not supported")
             settings = as_ours(settings)
         return settings, unused
 
@@ -46,7 +50,7 @@ def divert_d3_configs() -> None:
 
 
 def _is_d3(name: Any, settings: Mapping[str, Any], where: Mapping[str, Any]) -> bool:
-    if settings.get("model_type") != Qwen3_5Config.model_type:
+    if settings.get("model_type") not in BACKBONES:
         return False
     model_code = (settings.get("auto_map") or {}).get("AutoModel", "")
     if FORMAT_KEY in settings or model_code.endswith("modeling_d3.D3Model"):

@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from PIL import Image
@@ -25,6 +25,7 @@ from d3_runtime.protocol.request import Request
 
 log = logging.getLogger(__name__)
 
+MODEL_OPTIONS = ("quantize", "batch_size", "verify", "max_length", "readout_dtype", "model_name", "permutation_average")
 # The largest file that each value of `verify` compares with its checksum.
 VERIFIED_BYTES: dict[Any, float] = {"none": 0, None: 0, False: 0, "fast": 64 * 2**20, "full": math.inf, True: math.inf}
 
@@ -32,6 +33,7 @@ VERIFIED_BYTES: dict[Any, float] = {"none": 0, None: 0, False: 0, "fast": 64 * 2
 class D3Model(HybridModel):
     """What `AutoModel.from_pretrained` gives."""
 
+    default_reader: ClassVar[ImageReader] = read_images  # `register` may set one that renders rasters.
     name_or_path: str
     permutation_average = False  # for calls that do not say
 
@@ -49,7 +51,6 @@ class D3Model(HybridModel):
         readout_dtype: Any = None,
         model_name: str | None = None,
         permutation_average: bool = False,
-        image_reader: ImageReader = read_images,
         **hub_options: Any,
     ) -> Self:
         """`batch_size` is accepted and unused: passes are cut by tokens, and an answer does not depend on its pass."""
@@ -65,7 +66,7 @@ class D3Model(HybridModel):
         if family_of(checkpoint) is not HybridModel:
             raise CheckpointError(f"{name} is not a d3 checkpoint")
 
-        model = cls(checkpoint, placement, image_reader)
+        model = cls(checkpoint, placement, cls.default_reader)
         checkpoint.verify(VERIFIED_BYTES[verify])
         model.name = model_name or model.name
         model.name_or_path = os.fspath(name)
@@ -153,7 +154,8 @@ def _without_notes(question: Any) -> Any:
     if not isinstance(question, Mapping):
         return question
     absent = [key for key in QUESTION_KEYS if key not in question]
-    notes = [key for key in question if key not in QUESTION_KEYS and not difflib.get_close_matches(str(key), absent)]
+    others = [key for key in question if key not in QUESTION_KEYS]
+    notes = [key for key in others if not difflib.get_close_matches(str(key), absent, cutoff=0.8)]
     for key in notes:
         _warn_once(str(key))
     return {key: value for key, value in question.items() if key not in notes}

@@ -1,5 +1,6 @@
 """`pipeline("decision")` on this engine."""
 
+import difflib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
@@ -9,7 +10,9 @@ from typing import Any, ClassVar
 from tqdm.auto import tqdm
 from transformers import Pipeline
 
-from d3_runtime.hf.inputs import as_request, each_of, is_frame, is_many
+from d3_runtime.hf.inputs import as_request, is_image
+from d3_runtime.hf.model import MODEL_OPTIONS
+from d3_runtime.hf.rows import data_set_inputs, frame_inputs, is_data_set, is_frame
 from d3_runtime.protocol.answer import Response
 from d3_runtime.protocol.errors import CheckpointError, RequestError
 from d3_runtime.protocol.interfaces import DecisionModel
@@ -45,18 +48,20 @@ class DecisionPipeline(Pipeline):
         self,
         model: Any,
         device: Any = None,
-        quantize: str | None = None,
         batch_size: int | None = None,
         permutation_average: bool | None = None,
         **others: Any,
     ) -> None:
-        """`questions` and a request's other fields may be given here too, as defaults for every call."""
+        """`others` may hold the options of `from_pretrained`, and a request's fields as defaults for every call."""
+        known = (*MODEL_OPTIONS, *REQUEST_KEYS)
+        # transformers adds keywords of its own, which differ by version, so only a near miss can be refused.
+        refuse_unknown_keys({key: None for key in others if difflib.get_close_matches(key, known, cutoff=0.8)}, known)
+        for_loading = {key: value for key, value in others.items() if key in MODEL_OPTIONS}
         # The base class would move the model by its own rules, and batch by padding. The engine does both.
         if isinstance(model, NotYetLoaded):
-            placement = {"device": device, "quantize": quantize}
-            model = model.load(**{key: value for key, value in placement.items() if value is not None})
-        elif quantize:
-            raise CheckpointError("quantize goes with a model's name, not with a model that is loaded already")
+            model = model.load(**for_loading) if device is None else model.load(device=device, **for_loading)
+        elif for_loading:
+            raise CheckpointError(f"{', '.join(for_loading)} goes with a model's name, not with a loaded model")
         elif device is not None:
             model.to(device)
         self.task = TASK
@@ -87,10 +92,11 @@ class DecisionPipeline(Pipeline):
         refuse_unknown_keys(fields, REQUEST_KEYS)
         shared = {key: value for key, value in fields.items() if value is not None}
         average = self._permutation_average if permutation_average is None else permutation_average
-        if not is_many(inputs):
+        many = _each_of(inputs)
+        if many is None:
             return self.model.decide([self._parse(inputs, shared)], permutation_average=average)[0]
 
-        batches = self._batches(each_of(inputs), shared, batch_size or self._batch_size)
+        batches = self._batches(many, shared, batch_size or self._batch_size)
         responses = (each for batch in batches for each in self._answer(batch, average))
         if isinstance(inputs, list | tuple) or is_frame(inputs):
             return list(tqdm(responses, "Requests", total=len(inputs), delay=5, leave=False, disable=None))
@@ -132,6 +138,16 @@ class DecisionPipeline(Pipeline):
     def _answer(self, batch: list[Request], average: bool | None) -> Iterator[Response]:
         # Copies, without the features: a long list of responses would keep 30 kB of them for each question.
         return map(Response, self.model.decide(batch, permutation_average=average))
+
+
+def _each_of(inputs: Any) -> Iterable[Any] | None:
+    """None for a single input."""
+    if is_frame(inputs):
+        return frame_inputs(inputs)
+    if is_data_set(inputs):
+        return data_set_inputs(inputs)
+    is_single = isinstance(inputs, str | Mapping) or is_image(inputs) or not isinstance(inputs, Iterable)
+    return None if is_single else inputs
 
 
 class Responses(Sequence[Response]):

@@ -3,20 +3,19 @@
 import functools
 import pkgutil
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from transformers import AutoConfig, AutoModel, PreTrainedConfig
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from d3_runtime.checkpoints.checkpoint import NO_QUANTISED_FILES
 from d3_runtime.hf.config import D3Config, divert_d3_configs, hub_options_among
-from d3_runtime.hf.model import D3Model
+from d3_runtime.hf.model import MODEL_OPTIONS, D3Model
 from d3_runtime.hf.pipeline import NO_CONFIG, TASK, DecisionPipeline, NotYetLoaded
 from d3_runtime.protocol.errors import CheckpointError
-from d3_runtime.protocol.images import ImageReader, read_images
+from d3_runtime.protocol.images import ImageReader
 from d3_runtime.protocol.interfaces import DecisionModel
 
-MODEL_OPTIONS = ("quantize", "batch_size", "verify", "max_length", "readout_dtype", "model_name", "permutation_average")
 QUANTISING_OPTIONS = ("quantization_config", "load_in_8bit", "load_in_4bit", "gguf_file")
 
 
@@ -24,7 +23,6 @@ class D3Loader:
     """Stands where transformers expects a model class."""
 
     config_class = D3Config
-    image_reader: ClassVar[ImageReader] = read_images
 
     @classmethod
     def from_pretrained(cls, name: str, **options: Any) -> Any:
@@ -38,7 +36,6 @@ class D3Loader:
             name,
             device=_device(options),
             dtype=options.get("dtype") or options.get("torch_dtype"),
-            image_reader=cls.image_reader,
             **{key: options[key] for key in MODEL_OPTIONS if key in options},
             **hub_options,
         )
@@ -51,7 +48,7 @@ class D3Loader:
 
 
 def register(image_reader: ImageReader) -> None:
-    D3Loader.image_reader = image_reader
+    D3Model.default_reader = image_reader
     stock = PIPELINE_REGISTRY.supported_tasks.get(TASK, {"impl": None, "pt": (), "type": "multimodal"})
     if stock["impl"] is DecisionPipeline:
         return

@@ -59,7 +59,7 @@ def rotate(x: Tensor, rotation: Rotation) -> Tensor:
     from fla.modules.rotary import rotary_embedding
 
     # With one sequence and no offset, a token takes the row of the tables that has its own number.
-    cos, sin = rotation.narrowed(x.dtype)
+    cos, sin = rotation.tables(x.dtype)
     return rotary_embedding(x.contiguous()[None], cos, sin, inplace=not x.requires_grad)[0]
 
 

@@ -78,9 +78,10 @@ class Probes:
 
     def causal_conv(self) -> Iterator[Arguments]:
         delta = self._shapes.delta
-        segments = self._segments(SHORT)
         channels = sum(delta.widths)
-        yield self._narrow(segments.total, channels), self._wide(channels, delta.taps), segments, delta.widths
+        # Triton compiles another version for a total that is a multiple of 16.
+        for segments in map(self._segments, (SHORT, (16,))):
+            yield self._narrow(segments.total, channels), self._wide(channels, delta.taps), segments, delta.widths
 
     def delta_rule(self) -> Iterator[Arguments]:
         key_heads, heads, key_size, size, _ = self._shapes.delta

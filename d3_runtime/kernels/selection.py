@@ -112,14 +112,14 @@ def first_sound(operation: str, candidates: list[Kernel], target: Target, shapes
 @torch.no_grad()
 def _tune(kernels: Kernels, target: Target, shapes: Shapes, most_tokens: int) -> None:
     operations = [name for name in TUNED_BY_LENGTH if getattr(kernels, name) is not getattr(plain, name)]
-    doublings = [2**power for power in range(4, most_tokens.bit_length())]
+    doublings = [2**power for power in range(most_tokens.bit_length())]
     steps = range(TUNING_STEP, most_tokens + 1, TUNING_STEP)
-    for length in _slowly(sorted({*doublings, *steps}), "Tuning kernels, once on this machine"):
-        # Triton compiles one version for multiples of 16, and one for all other lengths.
-        for tokens in (length - 1, length):
-            for operation in operations:
-                for arguments in getattr(Probes(target, shapes, tokens), operation)():
-                    getattr(kernels, operation)(*arguments)
+    # Triton compiles one version for multiples of 16, and one for all other lengths.
+    lengths = {max(1, length - less) for length in (*doublings, *steps) for less in (0, 1)}
+    for length in _slowly(sorted(lengths), "Tuning kernels, once on this machine"):
+        for operation in operations:
+            for arguments in getattr(Probes(target, shapes, length), operation)():
+                getattr(kernels, operation)(*arguments)
 
 
 def _slowly(steps: Sequence[Any], description: str) -> tqdm:

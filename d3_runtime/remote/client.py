@@ -102,6 +102,8 @@ class RemoteModel(DecisionModel):
         shared: dict[str, Any] = {"model": self._wanted, "state": request.state}
         if request.pictures:
             shared["images"] = list(map(_data_url, request.pictures))
+        if request.long_context:
+            shared["long_context"] = True
         own = request.own_questions
         copies = {name: question for name, question in request.questions.items() if name not in own}
         if self.joint_questions:

@@ -22,6 +22,7 @@ _REQUEST = {
         "questions": {"type": "object", "additionalProperties": _QUESTION},
         "images": {"type": "array", "items": {"type": "string"}, "description": "Data URLs or base64."},
         "assets": {"type": "object", "description": "Images by placeholder, each with data_base64 or a part."},
+        "long_context": {"type": "boolean", "description": "Allow prompts as long as the checkpoint does."},
         "x_permutation_average": {"type": "boolean", "description": "Also ask each choice in reverse, and average."},
         "model": {"type": "string", "description": "Any name: the server has one model."},
     },

@@ -17,7 +17,7 @@ from d3_runtime.protocol.request import MAX_IMAGES, refuse_videos
 from d3_runtime.protocol.values import any_of, substitute
 
 MAX_BODY_BYTES = 64 * 2**20
-FIELDS = ("state", "questions", "images", "videos", "assets", "x_render", "x_permutation_average")
+FIELDS = ("state", "questions", "images", "videos", "assets", "long_context", "x_render", "x_permutation_average")
 _PLACEHOLDER = re.compile(r"<image:[0-9a-f]{32}>")
 
 

@@ -113,6 +113,12 @@ class Manifest(BaseModel):
     def task(self) -> Task:
         return Task(self.state, self.questions, self.render, self.views)
 
+    def with_arithmetic_of(self, earlier: "Manifest") -> "Manifest":
+        if self.model is None or earlier.model is None:
+            return self
+        model = self.model.model_copy(update={"arithmetic": earlier.model.arithmetic})
+        return self.model_copy(update={"model": model})
+
     def differences(self, now: "Manifest") -> Iterator[str]:
         """Each way in which `now` would give other results. Where the files lie is not one."""
         yield from model_changes(self.model, now.model)

@@ -87,6 +87,9 @@ def run(
         if differences := list(expected.source_differences(manifest)):
             raise RunError(f"the workers do not see the same source as this process: {differences[0]}")
         remaining = folder.unfinished(len(chips))
+        if earlier and len(remaining) < len(chips):
+            # The finished chips are as it says. If it says nothing of their arithmetic, this run cannot.
+            manifest = manifest.with_arithmetic_of(earlier)
         folder.write_manifest(manifest)
         folder.track_files(chips, remaining)
         folder.results_file.unlink(missing_ok=True)

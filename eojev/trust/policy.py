@@ -1,6 +1,7 @@
 """Which answers to accept without a person, as a small JSON file."""
 
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,6 +25,8 @@ from eojev.sources.base import PLACEHOLDER
 from eojev.stored import read_stored
 from eojev.table import positions_of, probability_matrix, with_values
 from eojev.trust.temperature import top_probability
+
+log = logging.getLogger(__name__)
 
 
 class Rule(BaseModel):
@@ -97,8 +100,9 @@ class Policy(BaseModel):
 
     def check(self, model: DecisionModel) -> None:
         """Raise unless the policy is for this model's own answers, in its arithmetic."""
-        made_for, given = self.binding.model, ModelIdentity.of(model)
-        refuse("policy", [*model_changes(made_for, given), *arithmetic_changes(made_for, given), *self.misfits(None)])
+        given = ModelIdentity.of(model)
+        differences = model_changes(self.binding.model, given)
+        refuse("policy", [*differences, *self._arithmetic_differences(given), *self.misfits(None)])
 
     def fits_together(self, questions: Iterable[Question]) -> bool:
         """Whether a request's questions leave each other's answers as they were in the calibrated run."""
@@ -127,8 +131,8 @@ class Policy(BaseModel):
         return next((name for name in alike if not (own[name].after or own[name].number)), None)
 
     def check_run(self, run: Manifest, head: Head | None) -> None:
-        arithmetic = arithmetic_changes(self.binding.model, run.model)
-        refuse("policy", [*self.binding.differences(run), *arithmetic, *self.misfits(head)])
+        differences = self.binding.differences(run)
+        refuse("policy", [*differences, *self._arithmetic_differences(run.model), *self.misfits(head)])
 
     def misfits(self, head: Head | None) -> list[str]:
         """The questions whose scores, with this head or none, are not those that the policy was made on."""
@@ -171,6 +175,17 @@ class Policy(BaseModel):
         if not self.rules[name].certified:
             return "could not be certified"
         return f"at most {100 * self.max_error:g}% wrong, with {100 * self.confidence:g}% confidence"
+
+    def _arithmetic_differences(self, given: ModelIdentity | None) -> list[str]:
+        made_for = self.binding.model
+        is_unrecorded = made_for is not None and made_for.arithmetic is None
+        if is_unrecorded and given and given.arithmetic and given.arithmetic.dtype != "float32":
+            log.warning(
+                "The policy does not say what it was certified in, and these answers are in %s. If that was on a CPU, "
+                "it was float32: start a run with --policy, or load the model with **policy.arithmetic.",
+                given.arithmetic,
+            )
+        return list(arithmetic_changes(made_for, given))
 
     def _describe(self, name: str) -> str:
         rule = self.rules[name]

@@ -55,9 +55,9 @@ def test_a_short_fla_pass_has_at_most_800_launches(trace):
 
 
 @needs_fla
-def test_the_load_tunes_every_fla_kernel_and_probes_every_attention_route(trace):
+def test_the_load_compiles_and_tunes_every_fla_kernel_and_probes_every_attention_route(trace):
     for each in trace["passes"].values():
-        assert set(each["tuned"]) <= set(trace["load"]["tuned"])
+        assert set(each["compiled"]) <= set(trace["load"]["compiled"])
         assert set(each["routes"]) <= set(trace["load"]["routes"])
         assert {route.partition(",")[0] for route in each["routes"]} == {"flash"}
 

@@ -1,12 +1,15 @@
 """The forms of input that the pipeline takes."""
 
 import itertools
+import json
+import shutil
 
 import datasets
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torchvision.datasets import ImageFolder
 
 from d3_runtime import DecisionError, ImageError, RequestError
 from d3_runtime.hf.pipeline import DecisionPipeline
@@ -58,7 +61,7 @@ def test_one_image_in_any_form(decide, model, paths, serve, monkeypatch, tmp_pat
 
 
 def test_text_and_json_are_states(decide, model):
-    states = ["A dry field. No picture.", "long " * 300, {"gsd": 0.3}]
+    states = ["A dry field. No picture.", "long " * 300, {"model": "Sentinel-2"}]
     assert_answer(model, [decide(state, questions=ASKED) for state in states], states, [None] * 3)
     assert_answer(model, [decide(state="scene.tif", questions=ASKED)], ["scene.tif"], [None])
 
@@ -98,6 +101,38 @@ def test_tables_and_data_sets(decide, model, paths, tmp_path):
     assert_answer(model, decide(frame.assign(questions=[ASKED] * 5))[3:], STATES[3:], PICTURES[3:])
 
 
+def test_an_image_folder_and_labels_that_are_names_of_folders(decide, model, paths, monkeypatch, tmp_path):
+    shutil.copytree(paths[0].parent, tmp_path / "Forest")
+    monkeypatch.chdir(tmp_path)
+    assert_answer(model, decide(ImageFolder(tmp_path), questions=ASKED), [None] * 5, PICTURES)
+    assert_answer(model, decide(pd.DataFrame({"state": ["a"], "label": ["Forest"]}), questions=ASKED), ["a"], [None])
+
+
+def test_dicts_that_a_data_set_has_merged_are_told_apart_or_refused(decide):
+    def options_asked(*rows):
+        responses = decide(datasets.Dataset.from_list([{"state": "Dry."} | row for row in rows]))
+        return [{name: list(each.get("probabilities", ())) for name, each in r["answers"].items()} for r in responses]
+
+    first = {"q": {"type": "choice", "instructions": "One?", "criteria": {"a": None, "b": None}}}
+    second = {"q": {"type": "choice", "instructions": "Two?", "criteria": {"c": None}}}
+    assert options_asked(*({"questions": json.dumps(each)} for each in (first, second))) == [
+        {"q": ["a", "b"]},
+        {"q": ["c"]},
+    ]
+    assert options_asked(*({"questions": {name: QUESTIONS["car"]}} for name in "xy")) == [{"x": []}, {"y": []}]
+    with pytest.raises(RequestError, match="store questions as JSON text"):
+        options_asked({"questions": first}, {"questions": second})
+    with pytest.raises(RequestError, match="store the state as JSON text"):
+        options_asked({"questions": ASKED, "state": {"a": 1}}, {"questions": ASKED, "state": {"b": 2}})
+
+
+def test_a_misspelt_or_misplaced_option_is_refused(model):
+    with pytest.raises(RequestError, match="did you mean 'quantize'"):
+        DecisionPipeline(model, quantise="int8")
+    with pytest.raises(DecisionError, match="max_length goes with a model's name"):
+        DecisionPipeline(model, max_length=5)
+
+
 def test_a_generator_is_read_a_batch_at_a_time(model, monkeypatch):
     sizes, logits = [], model.logits
     monkeypatch.setattr(model, "logits", lambda requests: sizes.append(len(requests)) or logits(requests))
@@ -121,6 +156,10 @@ def test_a_generator_is_read_a_batch_at_a_time(model, monkeypatch):
         (pd.DataFrame({"state": ["Dry."], "path": ["a.tif"]}), {"questions": ASKED}, "'path' holds an image"),
         (pd.DataFrame({"State": ["Dry."], "images": [None]}), {"questions": ASKED}, "did you mean 'state'"),
         (pd.DataFrame({"text": ["Dry."]}), {"questions": ASKED}, "needs a column state or images"),
+        ("clip.MP4", {"questions": ASKED}, "videos are not supported"),
+        ({"state": ["a", "b"], "image": PICTURES[:2]}, {"questions": ASKED}, "slice of a data set"),
+        (pd.DataFrame({"images": [None], "path": ["a.tif"]}), {"questions": ASKED}, "'path' holds an image"),
+        (datasets.DatasetDict(train=datasets.Dataset.from_dict({"state": ["a"]})), {}, "pass one of train"),
         (["Dry.", {"questions": {}}], {}, "request 0: pass questions="),
     ],
 )

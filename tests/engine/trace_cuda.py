@@ -40,7 +40,7 @@ class Trace:
         self.launches = Counter()
         self.faults = set()
         self.routes = set()
-        self.tuned = set()
+        self.compiled = set()
 
     def launch(self, name, arguments):
         self.launches[name] += 1
@@ -64,7 +64,7 @@ class Trace:
             "by_name": dict(self.launches.most_common()),
             "faults": sorted(self.faults),
             "routes": sorted(self.routes),
-            "tuned": sorted(self.tuned),
+            "compiled": sorted(self.compiled),
         }
 
 
@@ -113,20 +113,33 @@ class Uploads(TorchFunctionMode):
         return result
 
 
+def variant_of(kernel, arguments, named):
+    """What Triton compiles a kernel anew for."""
+    given = dict(zip(kernel.arg_names, arguments, strict=False)) | named
+    traits = [kernel.fn.__name__]
+    for parameter in kernel.params:
+        value = given.get(parameter.name)
+        if parameter.is_constexpr or value is None:
+            traits.append(f"{parameter.name}={value}")
+        elif torch.is_tensor(value):
+            traits.append(f"{value.dtype}{'' if value.storage_offset() * value.itemsize % 16 == 0 else ' unaligned'}")
+        elif isinstance(value, int) and not parameter.do_not_specialize:
+            traits.append(f"{parameter.name}:{'one' if value == 1 else 'any' if value % 16 else 'sixteens'}")
+    return " ".join(traits)
+
+
 @contextlib.contextmanager
 def tracing():
     trace = Trace()
 
     def launch(kernel, *arguments, grid=None, warmup=False, **named):
+        trace.compiled.add(variant_of(kernel, arguments, named))
         trace.launch(kernel.fn.__name__, (arguments, named))
 
     def launch_tuned(tuner, *arguments, **named):
         given = dict(zip(tuner.arg_names, arguments, strict=False)) | named
-        keys = [f"{key}={given[key]}" for key in tuner.keys if key in given]
-        # Triton tunes for the dtypes of the arguments too.
-        dtypes = [str(each.dtype) for each in given.values() if torch.is_tensor(each)]
-        trace.tuned.add(" ".join([tuner.base_fn.__name__, *keys, *dtypes]))
-        trace.launch(tuner.base_fn.__name__, (arguments, named))
+        trace.compiled.add(" ".join([tuner.base_fn.__name__, *(f"{key}={given.get(key)}" for key in tuner.keys)]))
+        tuner.fn.run(*arguments, **named, **tuner.configs[0].kwargs)
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(triton.JITFunction, "run", launch))
@@ -195,6 +208,7 @@ def main():
     with tracing() as loading:
         model = load("noncausal_full_attention")
     passes = {f"{side} px x {count}": trace_pass(model, side, count) for side in (256, 1024) for count in (1, 3, 8)}
+    passes |= {f"{side} px x 2": trace_pass(model, side, 2) for side in (288, 416, 704)}
     passes |= {f"{chips} chips": trace_pass(model, 256, 1, chips) for chips in (20, 50, 89)}
     with tracing():
         in_8_bits, state_once = load("noncausal_full_attention", "int8"), load("prefix_bidir")

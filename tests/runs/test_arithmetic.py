@@ -42,9 +42,13 @@ def interrupt(results, *, without_record=False):
     for path in [*results.path.glob("parts/rows-*"), *results.path.glob("parts/features-*")]:
         path.unlink()
     if without_record:
-        manifest = json.loads((results.path / "manifest.json").read_text())
-        del manifest["model"]["arithmetic"]
-        (results.path / "manifest.json").write_text(json.dumps(manifest))
+        drop_record(results)
+
+
+def drop_record(results):
+    manifest = json.loads((results.path / "manifest.json").read_text())
+    del manifest["model"]["arithmetic"]
+    (results.path / "manifest.json").write_text(json.dumps(manifest))
 
 
 def taught(results, tmp_path):
@@ -103,12 +107,20 @@ def test_heads_and_policies_bring_their_arithmetic(run, checkpoint, tmp_path):
         eojev.Policy.load(policy).check(eojev.load(checkpoint))
 
 
-def test_heads_and_policies_without_a_record_get_the_old_default(run, tmp_path):
+def test_heads_and_policies_without_a_record_get_the_old_default(run, tmp_path, caplog):
     first = run("first", dtype="float32")
     head, policy = taught(first, tmp_path), eojev.calibrate(first, threshold=0.5)
     head.description.binding.model.arithmetic = policy.binding.model.arithmetic = None
     assert run("head", head=head).manifest.model.arithmetic == FLOAT32
     assert run("policy", policy=policy).manifest.model.arithmetic == FLOAT32
+    assert "does not say" not in caplog.text
+    eojev.apply(run("default"), policy=policy)
+    assert "does not say what it was certified in, and these answers are in bfloat16" in caplog.text
+
+
+def test_finished_chips_without_a_record_are_not_given_one(run):
+    drop_record(run("run", dtype="float32"))
+    assert run("run", dtype="bfloat16").manifest.model.arithmetic is None
 
 
 def test_questions_that_affect_each_other_are_asked_and_certified_together(run, ultra, tmp_path):
