@@ -2,10 +2,12 @@ import functools
 import http.server
 import os
 import threading
+from unittest import mock
 
 import pytest
 
 from benchmarks.random_checkpoint import SHAPES, import_stock_qwen_without_fla, variant, write_checkpoint
+from d3_runtime.checkpoints import tokens
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -30,6 +32,21 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tokenizers_are_read_once():
+    """The real vocabulary takes seconds to read, and most checkpoints here are links to the same files."""
+    read, known = tokens._load_tokenizer, {}
+
+    def read_once(checkpoint, default_class):
+        files = tuple(sorted(path.resolve() for path in checkpoint.folder.glob("tokenizer*.json")))
+        if (files, default_class) not in known:
+            known[files, default_class] = read(checkpoint, default_class)
+        return known[files, default_class]
+
+    with mock.patch.object(tokens, "_load_tokenizer", read_once):
+        yield
 
 
 @pytest.fixture(scope="session")
