@@ -8,7 +8,7 @@ import sys
 from dataclasses import replace
 
 import triton.language as tl
-from triton.runtime import autotuner
+from triton.runtime import autotuner, interpreter
 
 import eojev
 from d3_runtime.kernels import cuda, probes
@@ -42,6 +42,14 @@ def adapt_to_the_interpreter():
     from fla.ops.common import chunk_delta_h
 
     chunk_delta_h.range = lambda *bounds: (tl.full([], step, tl.int32) for step in builtins.range(*bounds))
+    # Triton 3.6 calls int() on an array of one element, which NumPy 2.4 refuses.
+    patch_tensors = interpreter._patch_lang_tensor
+
+    def with_scalar_indices(tensor, scope):
+        patch_tensors(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.squeeze()))
+
+    interpreter._patch_lang_tensor = with_scalar_indices
 
 
 def main(checkpoint):

@@ -18,6 +18,7 @@ from unittest import mock
 
 import torch
 import triton
+from torch.nn.attention import varlen
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -33,6 +34,7 @@ from tests.engine.cases import picture, request
 
 GPU = torch.device("meta")
 LONGEST_FOR_FLASH_ONLY = 128
+HAS_CUDNN_ROUTE = hasattr(varlen, "_can_use_cudnn")  # Torch 2.11 always takes flash attention.
 
 
 class Trace:
@@ -53,7 +55,8 @@ class Trace:
 
     def attention(self, q, k, v, offsets, key_offsets, longest, longest_key, causal, scale, window, grouped, *_):
         """The rule by which torch picks the backend on Hopper."""
-        to_cudnn = longest > LONGEST_FOR_FLASH_ONLY and not (causal or grouped) and q.shape[1] == k.shape[1]
+        suits_cudnn = longest > LONGEST_FOR_FLASH_ONLY and not (causal or grouped) and q.shape[1] == k.shape[1]
+        to_cudnn = suits_cudnn and HAS_CUDNN_ROUTE
         is_strided = not all(each.is_contiguous() for each in (q, k, v))
         length = "long" if longest > LONGEST_FOR_FLASH_ONLY else "short"
         self.routes.add(f"{'cuDNN' if to_cudnn else 'flash'}, {length}, size {q.shape[2]}, strided {is_strided}")
