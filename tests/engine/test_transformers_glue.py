@@ -86,7 +86,8 @@ def test_a_loaded_model_goes_into_a_pipeline(registered, smolvlm):
 
 
 def test_other_checkpoints_load_as_before(registered, checkpoint, tmp_path):
-    other = without_code_pointers(checkpoint, tmp_path)
+    ordinary = {"auto_map": None, "custom_pipelines": None, "architectures": ["Qwen3_5ForConditionalGeneration"]}
+    other = variant(checkpoint, tmp_path, config=ordinary)
     (other / "decision_config.json").unlink()
     model_class, pipeline_module = registered(scenarios.stock_classes, str(other))
     assert model_class == "Qwen3_5Model"

@@ -81,6 +81,7 @@ def test_it_learns_and_the_merged_checkpoint_is_the_adapted_model(chips, checkpo
 
     monkeypatch.setattr(Adapters, "write_merged", note_answers)
     recipe = {"steps": 40, "batch_size": 5, "learning_rate": 0.002, "validation_share": 0.3, "validate_every": 40}
+    recipe["dtype"] = "float32"
     before, after = eojev.adapt(chips / "all", TASK, out=tmp_path / "mine", model=checkpoint, device="cpu", **recipe)
     assert before["accuracy"] < 0.75
     assert after["accuracy"] >= 0.9
