@@ -86,9 +86,9 @@ def test_a_loaded_model_goes_into_a_pipeline(registered, smolvlm):
 
 
 def test_other_checkpoints_load_as_before(registered, checkpoint, tmp_path):
-    ordinary = {"auto_map": None, "custom_pipelines": None, "architectures": ["Qwen3_5ForConditionalGeneration"]}
-    other = variant(checkpoint, tmp_path, config=ordinary)
-    (other / "decision_config.json").unlink()
+    """Such as another maker's decision model, which has the same backbone and files."""
+    no_pointers = {"auto_map": None, "custom_pipelines": None}
+    other = variant(checkpoint, tmp_path, config=no_pointers, decision_config={"prompt": "pplx", "format_id": None})
     model_class, pipeline_module = registered(scenarios.stock_classes, str(other))
     assert model_class == "Qwen3_5Model"
     assert pipeline_module in ("transformers.pipelines.decision", "this version has no decision task")
