@@ -163,7 +163,6 @@ class BackboneConfig(_Frozen):
 
     text_config: TextConfig
     vision_config: VisionConfig
-    quantization_config: Literal[None] = None
 
     def shapes(self) -> Shapes:
         text = self.text_config
