@@ -106,8 +106,8 @@ class Policy(BaseModel):
 
     def fits_together(self, questions: Iterable[Question]) -> bool:
         """Whether a request's questions leave each other's answers as they were in the calibrated run."""
-        certified = [each.to_json() for each in self.binding.questions.values() if not each.after]
-        return not self.binding.is_joint or [each.to_json() for each in questions] == certified
+        certified = [_wording(each) for each in self.binding.questions.values() if not each.after]
+        return not self.binding.is_joint or [_wording(each) for each in questions] == certified
 
     def rule_for(self, state: str, question: Question, appearances: Sequence[str]) -> str | None:
         """The id of the policy's question, if a request asks it just as the calibrated run did.
@@ -125,9 +125,7 @@ class Policy(BaseModel):
         if not re.fullmatch("\n".join(lines), state):
             return None
         own = {name: self.binding.questions[name] for name in self.rules}
-        alike = (
-            name for name, each in own.items() if each.to_json() == question.to_json() and each.keys == question.keys
-        )
+        alike = (name for name, each in own.items() if _wording(each) == _wording(question))
         return next((name for name in alike if not (own[name].after or own[name].number)), None)
 
     def check_run(self, run: Manifest, head: Head | None) -> None:
@@ -210,6 +208,11 @@ class Policy(BaseModel):
             f"{refusal} It would take at least {rule.more_labels:,} more, but even the surest answers are wrong too "
             "often: teach a head, or allow more error."
         )
+
+
+def _wording(question: Question) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """With the keys, since dicts are equal in any order and the order of the options changes an answer."""
+    return question.to_json(), question.keys
 
 
 PolicyLike = Policy | str | os.PathLike[str]
