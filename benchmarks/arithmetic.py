@@ -13,10 +13,11 @@ import torch
 import transformers
 
 import eojev
-from benchmarks import card, measure
-from benchmarks.random_checkpoint import SHAPES, import_stock_qwen_without_fla, write_checkpoint
-from benchmarks.stock import StockReader
+from benchmarks import measure
 from d3_runtime import distribution
+from tests.support import card
+from tests.support.checkpoints import SHAPES, import_stock_qwen_without_fla, write_checkpoint
+from tests.support.stock import StockReader
 
 
 def ours(model: Any, requests: list[dict[str, Any]], **arithmetic: Any) -> list[list[float]]:

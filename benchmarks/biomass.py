@@ -20,11 +20,11 @@ import rasterio
 from sklearn.metrics import r2_score
 
 import eojev
-import eojev.export
-from benchmarks.commands import command
-from eojev import models
-from eojev.documents import read_document
-from eojev.task import BUNDLED
+from eojev.asking import models
+from eojev.jobs import applying
+from eojev.tasks.documents import read_document
+from eojev.tasks.task import BUNDLED
+from tests.support.commands import command
 
 SIDE, TILE = 250, 25
 ROWS = {
@@ -119,7 +119,7 @@ def main() -> None:
     if arguments.runs_only:
         return
     # Drawing four maps for each of 250 heads would take most of the time.
-    eojev.export.write_run_outputs = lambda _: None
+    applying.write_run_outputs = lambda _: None
     windows = biomass_of(runs[True, True])
     labels, truth = dict(zip(windows["id"], windows["label"], strict=True)), windows["label"].astype(float).to_numpy()
     quarters = (windows["col"] // (SIDE // 2) * 2 + windows["row"] // (SIDE // 2)).to_numpy()

@@ -13,10 +13,10 @@ import transformers
 
 import eojev
 from benchmarks import measure
-from benchmarks.random_checkpoint import SHAPES, import_stock_qwen_without_fla, without_code_pointers, write_checkpoint
-from benchmarks.stock import as_pipeline_input
 from d3_runtime.hf.pipeline import DecisionPipeline
 from d3_runtime.kernels.cpu.products import has_bfloat16_units
+from tests.support.checkpoints import SHAPES, import_stock_qwen_without_fla, without_code_pointers, write_checkpoint
+from tests.support.stock import as_pipeline_input
 
 OURS = "eojev, system_one"
 

@@ -17,12 +17,12 @@ import torch
 from transformers import Qwen3_5Model
 
 from benchmarks import measure
-from benchmarks.random_checkpoint import SHAPES, import_stock_qwen_without_fla, random_weights, write_settings
-from benchmarks.stock import StockReader, stock_config
 from d3_runtime import read_images
 from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.families.hybrid.model import HybridModel
 from d3_runtime.local.placement import Placement
+from tests.support.checkpoints import SHAPES, import_stock_qwen_without_fla, random_weights, write_settings
+from tests.support.stock import StockReader, stock_config
 
 
 def build_rivals(folder: Path, shape: str, placement: Placement) -> tuple[HybridModel, StockReader]:

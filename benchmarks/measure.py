@@ -17,12 +17,12 @@ import transformers
 from PIL import Image
 
 import eojev
-from benchmarks import card
 from d3_runtime.families.hybrid.model import HybridModel
 from d3_runtime.kernels.cpu import products
 from d3_runtime.kernels.selection import select_linear
 from d3_runtime.local.placement import Placement
 from d3_runtime.protocol.request import parse_request
+from tests.support import card
 
 NOULS = ["Is there water?", "Is there a road?", "Is there a building?", "Is there a tree?", "Is there a ship?"]
 QUESTIONS = card.QUESTIONS | {f"noul{n}": {"type": "noul", "instructions": text} for n, text in enumerate(NOULS)}

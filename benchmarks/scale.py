@@ -4,12 +4,9 @@ python -m benchmarks.scale [granule] [table] [agbd] [cluster] [million]
 """
 
 import functools
-import logging
-import multiprocessing
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import h5py
@@ -21,26 +18,14 @@ import shapely
 from affine import Affine
 
 import eojev
-from benchmarks.agbd_file import write_patches
+from benchmarks.processes import alone
 from benchmarks.stub import Stub
-from eojev.jobs import runner
-from eojev.table import answer_columns, with_values, write_parquet
+from eojev.jobs import execution
+from eojev.store.folder import RunFolder
+from eojev.store.table import answer_columns, with_values, write_parquet
+from tests.support.agbd import write_patches
 
 WATER = {"questions": {"water": {"type": "noul", "instructions": "Is there water?"}}}
-
-
-def alone(function, *arguments):
-    """What `function` returns, its seconds, and the peak memory of its process in MiB."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measured, function, *arguments).result()
-
-
-def _measured(function, *arguments):
-    logging.disable(logging.WARNING)
-    start, result = time.perf_counter(), function(*arguments)
-    # Not `ru_maxrss`, which a new process inherits from its parent.
-    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return result, time.perf_counter() - start, int(peak.split()[1]) / 1024
 
 
 def write_granule(path: Path, side: int) -> Path:
@@ -66,17 +51,18 @@ def write_granule(path: Path, side: int) -> Path:
 
 def timed_run(source, out, options):
     """Chips a second in the prediction loop, and the process's memory in MiB at each tenth of it."""
-    marks, store = [], runner._store
+    marks = []
+    store = execution.save_batches
 
     def noting(batches, folder, chips, done):
         def noted():
             for batch in batches:
-                marks.append((time.perf_counter(), len(batch.failures), psutil.Process().memory_info().rss / 2**20))
+                marks.append((time.perf_counter(), len(batch), psutil.Process().memory_info().rss / 2**20))
                 yield batch
 
         store(noted(), folder, chips, done)
 
-    runner._store = noting
+    execution.save_batches = noting
     eojev.run(source, out=out, **{"task": WATER, "model": Stub} | options)
     seconds, chips, memory = np.array(marks).T
     return chips[1:].sum() / (seconds[-1] - seconds[0]), memory[np.linspace(0, len(memory) - 1, 11).astype(int)[1:]]
@@ -106,10 +92,11 @@ def write_million(work: Path) -> None:
         ),
     }
     table = with_values(small.table.take(np.zeros(count, int)), np.arange(count), columns)
-    small.manifest.chips = count
-    small.manifest.scenes[0].grid |= {"width": 64_000, "height": 64_000}
-    small.folder.write_manifest(small.manifest)
-    write_parquet(table, small.manifest.crs, small.folder.results_file)
+    manifest = small.manifest.model_dump() | {"chips": count}
+    manifest["scenes"][0]["grid"] |= {"width": 64_000, "height": 64_000}
+    folder = RunFolder(small.path)
+    folder.write_manifest(type(small.manifest).model_validate(manifest))
+    write_parquet(table, folder.results_file, small.manifest.crs)
     table.select(["id"]).append_column("cover", table["answer"].take(rng.permutation(count))).to_pandas().to_csv(
         work / "labels.csv", index=False
     )
@@ -126,11 +113,9 @@ def evaluate(work: Path) -> int:
 def table(work: Path) -> None:
     alone(write_million, work)
     for suffix in (".parquet", ".gpkg", ".csv", ".jsonl", ".geojson", ".tif", ".png"):
-        print(
-            "a million rows to {}: {:.0f} s, peak {:.0f} MiB".format(suffix, *alone(export, work, suffix)[1:]),
-            flush=True,
-        )
-    print("evaluate, {:,} labels from a CSV file: {:.0f} s, peak {:.0f} MiB".format(*alone(evaluate, work)))
+        print(f"a million rows to {suffix}: {alone(export, work, suffix)}", flush=True)
+    evaluated = alone(evaluate, work)
+    print(f"evaluate, {evaluated.result:,} labels from a CSV file: {evaluated}")
 
 
 def agbd(work: Path) -> None:

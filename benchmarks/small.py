@@ -7,8 +7,8 @@ import transformers
 
 import eojev
 from benchmarks import measure
-from benchmarks.stock import as_pipeline_input
-from eojev.models import SMALL_MODEL
+from eojev.asking.models import SMALL_MODEL
+from tests.support.stock import as_pipeline_input
 
 
 def main() -> None:

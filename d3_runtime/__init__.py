@@ -21,8 +21,9 @@ from d3_runtime.protocol.errors import (
     explain,
     unknown_name,
 )
+from d3_runtime.protocol.features import FEATURE_TAPS, Tap
 from d3_runtime.protocol.fetch import content_digest, fetch_bytes, without_secrets
-from d3_runtime.protocol.images import MAX_PIXELS, ImageReader, check_image_size, read_image, read_images
+from d3_runtime.protocol.images import MAX_PIXELS, ImageReader, Picture, check_image_size, read_image, read_images
 from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, Trainable
 from d3_runtime.protocol.questions import MAX_OPTIONS, Question, parse_questions
 from d3_runtime.protocol.request import Request, parse_request
@@ -30,6 +31,7 @@ from d3_runtime.protocol.values import render_value
 from d3_runtime.server import import_server
 
 __all__ = [
+    "FEATURE_TAPS",
     "MAX_OPTIONS",
     "MAX_PIXELS",
     "AnswerError",
@@ -43,11 +45,13 @@ __all__ = [
     "ImageReader",
     "Logits",
     "NotEightBitError",
+    "Picture",
     "Question",
     "Request",
     "RequestError",
     "Response",
     "ServerError",
+    "Tap",
     "Trainable",
     "check_image_size",
     "chunks_under",

@@ -6,8 +6,8 @@ from unittest import mock
 
 import pytest
 
-from benchmarks.random_checkpoint import SHAPES, import_stock_qwen_without_fla, variant, write_checkpoint
 from d3_runtime.checkpoints import tokens
+from tests.support.checkpoints import SHAPES, import_stock_qwen_without_fla, variant, write_checkpoint
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 

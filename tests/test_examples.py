@@ -10,7 +10,8 @@ import nbformat
 import pytest
 
 import eojev
-from tests.support import TASK, ground, write_raster
+from tests.support.models import TASK
+from tests.support.scenes import ground, write_raster
 
 ROOT = Path(__file__).parents[1]
 

@@ -1,10 +1,4 @@
-"""Compact summaries of what the vision tower saw. A forward pass makes them anyway, and small heads learn from them.
-
-early   the mean and deviation over patches after the fourth block, which hold colour and texture
-last    the mean over patches of the tower's output
-hidden  a d3 checkpoint's last hidden state, one for each question
-fast    `early` for the image at 128 pixels, from a pass of its own that stops at that block
-"""
+"""Pools what the vision tower saw into the features of `d3_runtime.protocol.features`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,9 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-
-EARLY_BLOCKS = 4
-FAST_SIDE = 128
 
 Features = Mapping[str, np.ndarray]
 

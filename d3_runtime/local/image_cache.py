@@ -9,6 +9,8 @@ from d3_runtime.protocol.images import Picture
 
 
 class ImageCache:
+    """Not a cachetools cache, since the pictures of the latest call must stay whatever their size."""
+
     def __init__(self, encode: Callable[[Sequence[Picture]], Sequence[EncodedImage]], max_bytes: int) -> None:
         self._encode = encode
         self.max_bytes = max_bytes
@@ -25,7 +27,7 @@ class ImageCache:
                 self._bytes += image.embedding.nbytes
         for picture in distinct:
             self._encoded.move_to_end(picture.digest)
-        # These pictures stay whatever their size: the next pass may hold more questions about them.
+        # The next pass may hold more questions about these pictures.
         while self._bytes > self.max_bytes and len(self._encoded) > len(distinct):
             self._bytes -= self._encoded.popitem(last=False)[1].embedding.nbytes
         return [self._encoded[picture.digest] for picture in pictures]

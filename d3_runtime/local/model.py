@@ -25,7 +25,7 @@ from d3_runtime.local.image_cache import ImageCache
 from d3_runtime.local.placement import Placement
 from d3_runtime.local.weights import Weights
 from d3_runtime.protocol.errors import CheckpointError
-from d3_runtime.protocol.images import ImageReader, Picture
+from d3_runtime.protocol.images import ImageReader, Picture, read_pictures
 from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, Trainable
 from d3_runtime.protocol.request import Request
 
@@ -74,7 +74,7 @@ class LocalModel(DecisionModel, ImageEncoder, Trainable):
     def _image_tokens(self, picture: Picture) -> int: ...
 
     def image_features(self, requests: Sequence[Sequence[Any]], *, fast: bool = False) -> list[dict[str, np.ndarray]]:
-        groups = [tuple(map(Picture.of, self.image_reader(images))) for images in requests]
+        groups = [tuple(read_pictures(images, self.image_reader)) for images in requests]
         sizes = [FAST_TOKENS * len(group) if fast else sum(map(self._image_tokens, group)) for group in groups]
         with self._running():
             return self.budget.run(list(map(Work, groups, sizes)), self._fast_pass if fast else self._vision_pass)

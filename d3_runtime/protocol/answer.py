@@ -80,7 +80,7 @@ def _confidence(probabilities: list[float]) -> float:
 class Response(dict[str, Any]):
     """`{"model", "answers", "usage"}`: a plain dict that a notebook shows as probability bars."""
 
-    # Beside the dict, not in it: for each question, the model's features by name (see `d3_runtime.local.features`).
+    # Beside the dict, not in it: for each question, the model's features by name (see `FEATURE_TAPS`).
     features: Mapping[str, Mapping[str, Any]] = MappingProxyType({})
 
     def bars(self) -> dict[str, list[tuple[str, float]]]:

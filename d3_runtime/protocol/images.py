@@ -25,15 +25,25 @@ ImageReader = Callable[[Sequence[Any]], list[Image.Image]]
 class Picture:
     """A decoded RGB image. Two pictures are equal when their pixels are, so each is encoded only once."""
 
-    digest: bytes
+    digest: bytes  # the SHA-256 of the pixels, and then their shape
     pixels: np.ndarray = field(compare=False, repr=False)  # [height, width, 3] uint8
 
     @classmethod
-    def of(cls, image: Image.Image) -> "Picture":
-        pixels = np.array(image)
-        digest = hashlib.sha256(str(pixels.shape).encode())
-        digest.update(pixels.data)
-        return cls(digest.digest(), pixels)
+    def of(cls, image: Image.Image | np.ndarray) -> "Picture":
+        """From an RGB image, or from its pixels."""
+        pixels = np.array(image, order="C")
+        shape = np.array(pixels.shape, "<u4")
+        return cls(hashlib.sha256(pixels.data).digest() + shape.tobytes(), pixels)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.pixels, dtype, copy=copy)
+
+
+def read_pictures(sources: Sequence[Any], image_reader: ImageReader) -> list[Picture]:
+    """A source that is a `Picture` already is neither decoded nor hashed again."""
+    unread = [source for source in sources if not isinstance(source, Picture)]
+    images = iter(image_reader(unread) if unread else ())
+    return [source if isinstance(source, Picture) else Picture.of(next(images)) for source in sources]
 
 
 def read_images(sources: Sequence[Any]) -> list[Image.Image]:

@@ -26,8 +26,8 @@ class Question:
     instructions: str
     keys: tuple[str, ...]  # what an answer calls each option
     descriptions: tuple[str | None, ...]  # what the caller said about each option
-    # How an answer spells a score's levels. The model never sees it, so it is neither compared nor stored.
-    legend: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False, kw_only=True)
+    # How an answer spells a score's levels. The model never sees it, so it is not compared, shown or stored.
+    legend: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False, repr=False, kw_only=True)
 
     def reversed(self) -> "Question":
         return replace(self, keys=self.keys[::-1], descriptions=self.descriptions[::-1])

@@ -6,7 +6,7 @@ from typing import Any
 
 from d3_runtime.protocol.assets import Assets, asset_sources
 from d3_runtime.protocol.errors import RequestError
-from d3_runtime.protocol.images import ImageReader, Picture, read_images
+from d3_runtime.protocol.images import ImageReader, Picture, read_images, read_pictures
 from d3_runtime.protocol.questions import Question, parse_questions
 from d3_runtime.protocol.values import refuse_unknown_keys, render_value
 
@@ -58,7 +58,7 @@ def parse_request(raw: Any, image_reader: ImageReader = read_images, image_place
 
     sources = [*images, *named.values()]
     _check_image_count(len(sources))
-    pictures = [Picture.of(image) for image in image_reader(sources)] if sources else []
+    pictures = read_pictures(sources, image_reader)
     request = Request(state, tuple(pictures[: len(images)]), questions, long_context=bool(raw.get("long_context")))
     if not named:
         return request

@@ -5,7 +5,6 @@ import hashlib
 import io
 import math
 import os
-import random
 import threading
 from collections.abc import Mapping, Sequence
 from multiprocessing.pool import ThreadPool
@@ -13,6 +12,7 @@ from typing import Any
 
 import httpx
 import numpy as np
+import tenacity
 from PIL import Image
 from pydantic import BaseModel
 
@@ -28,7 +28,8 @@ from d3_runtime.protocol.request import Request
 
 DEFAULT_NAME = "jev-latest"
 QUESTIONS_PER_CALL = 64  # vLLM takes no more.
-FIRST_WAIT, LONGEST_WAIT = 0.5, 120.0
+GROWING_WAIT = tenacity.wait_exponential(0.5) + tenacity.wait_random(0, 0.25)  # in seconds
+LONGEST_WAIT = 120.0
 ROUNDING = 0.005  # of each probability, by a server that keeps two decimals
 SMALLEST_PROBABILITY = 1e-300
 
@@ -156,22 +157,49 @@ class RemoteModel(DecisionModel):
         return answers, tokens
 
     def _send(self, method: str, path: str, retries: int, given_up: threading.Event, **content: Any) -> httpx.Response:
-        for attempt in range(retries + 1):
-            wait = FIRST_WAIT * 2**attempt * random.uniform(0.75, 1.25)
-            try:
-                reply = self._http.request(method, path, **content)
-            except httpx.HTTPError as error:
-                reason = "it timed out" if isinstance(error, httpx.TimeoutException) else without_secrets(str(error))
-            else:
-                if reply.status_code in (401, 403):
-                    raise ServerError(f"{self._address} wants a valid key in EOJEV_API_KEY: {_reason(reply)}")
-                if reply.status_code not in (408, 429) and not reply.is_server_error:
-                    return reply
-                reason, asked = _reason(reply), reply.headers.get("retry-after", "")
-                wait = max(wait, int(asked)) if asked.isdecimal() else wait
-            if attempt < retries and given_up.wait(min(wait, LONGEST_WAIT)):
-                break
-        raise ServerError(f"no answer from {self._address} in {retries + 1} tries: {reason}")
+        def send_unless_given_up() -> httpx.Response:
+            if given_up.is_set():
+                raise ServerError("the request was given up")
+            return self._send_once(method, path, **content)
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_PassingFault),
+            stop=tenacity.stop_after_attempt(retries + 1),
+            wait=_seconds_to_wait,
+            sleep=tenacity.sleep_using_event(given_up),
+            reraise=True,
+        )
+        try:
+            return retrying(send_unless_given_up)
+        except _PassingFault as fault:
+            raise ServerError(f"no answer from {self._address} in {retries + 1} tries: {fault}") from None
+
+    def _send_once(self, method: str, path: str, **content: Any) -> httpx.Response:
+        try:
+            reply = self._http.request(method, path, **content)
+        except httpx.TimeoutException:
+            raise _PassingFault("it timed out") from None
+        except httpx.HTTPError as error:
+            raise _PassingFault(without_secrets(str(error))) from None
+        if reply.status_code in (401, 403):
+            raise ServerError(f"{self._address} wants a valid key in EOJEV_API_KEY: {_reason(reply)}")
+        if reply.status_code in (408, 429) or reply.is_server_error:
+            raise _PassingFault(_reason(reply), reply.headers.get("retry-after", ""))
+        return reply
+
+
+class _PassingFault(Exception):
+    """One that another try may not meet."""
+
+    def __init__(self, reason: str, retry_after: str = "") -> None:
+        super().__init__(reason)
+        self.seconds_asked = int(retry_after) if retry_after.isdecimal() else 0
+
+
+def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
+    fault = state.outcome and state.outcome.exception()
+    assert isinstance(fault, _PassingFault)
+    return min(max(GROWING_WAIT(state), fault.seconds_asked), LONGEST_WAIT)
 
 
 def _probabilities(question: Question, answer: Any) -> np.ndarray:

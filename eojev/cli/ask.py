@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 
 from eojev.cli import options
 from eojev.cli.console import err, print_response
+from eojev.core.names import distinct_names
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -41,44 +43,41 @@ def ask(
 ) -> None:
     """Ask questions about images, which the model sees together. Repeat --choice, --noul and --score for more."""
     from d3_runtime import RequestError
-    from eojev.ask import ask_about, chip_of
-    from eojev.models import loader_of
-    from eojev.questions import parse_task_questions
-    from eojev.task import Task
+    from eojev.asking.loaders import loader_of
+    from eojev.asking.once import ask_about, chip_of
+    from eojev.sources.spec import SourceSpec
+    from eojev.tasks.questions import parse_task_questions
+    from eojev.tasks.task import Task
 
     # Mistakes show before the model takes its time to load.
-    given = Task.load(task) if task else Task()
-    typed = _typed_questions(choice, noul, score, taken=given.questions)
-    if not (given.questions or typed):
+    asked = Task.load(task)
+    if typed := _typed_questions(choice, noul, score, taken=asked.questions):
+        asked = replace(asked, questions={**asked.questions, **parse_task_questions(typed)})
+    if not asked.questions:
         raise RequestError("ask a question with --choice, --noul or --score, or give a task with -t")
-    questions = {**given.questions, **(parse_task_questions(typed) if typed else {})}
-    chip = chip_of(
-        images, replace(given, state=given.state if state is None else state, questions=questions), **rendering
-    )
-    loaded = loader_of(options.model_name(model), device, dtype, quantize)()
+    if state is not None:
+        asked = replace(asked, state=state)
+    chip = chip_of(SourceSpec.parse(images, **rendering), asked)
+    load_model = loader_of(options.model_name(model), device, dtype, quantize)
+    loaded = load_model()
     with err.status("Answering..."):
         response = ask_about(loaded, chip, permutation_average=both_orders)
     if as_json:
         print(json.dumps(response, indent=2))
     else:
-        print_response(response, {name: question.instructions for name, question in questions.items()})
+        print_response(response, {name: question.instructions for name, question in asked.questions.items()})
 
 
-def _typed_questions(choices: Pairs, nouls: tuple[str, ...], scores: Pairs, taken: Any) -> dict[str, dict[str, Any]]:
+def _typed_questions(choices: Pairs, nouls: Iterable[str], scores: Pairs, taken: Iterable[str]) -> dict[str, Any]:
     """Each is named after its type: choice, choice_2, ..."""
-    from eojev.table import distinct_names
-
-    by_type: dict[str, Any] = {"choice": choices, "noul": [(text, None) for text in nouls], "score": scores}
-    questions = [
-        {"type": kind, "instructions": text, "criteria": _split(listed)}
-        for kind, asked in by_type.items()
-        for text, listed in asked
-    ]
-    return dict(zip(distinct_names([question["type"] for question in questions], list(taken)), questions, strict=True))
+    questions: list[dict[str, Any]] = []
+    questions += [{"type": "choice", "instructions": text, "criteria": _split(listed)} for text, listed in choices]
+    questions += [{"type": "noul", "instructions": text} for text in nouls]
+    questions += [{"type": "score", "instructions": text, "criteria": _split(listed)} for text, listed in scores]
+    names = distinct_names([question["type"] for question in questions], taken)
+    return dict(zip(names, questions, strict=True))
 
 
-def _split(listed: str | None) -> list[str] | None:
+def _split(listed: str) -> list[str]:
     """Read as a CSV row, so that a quoted option can hold a comma."""
-    if listed is None:
-        return None
     return [option.strip() for row in csv.reader(listed.splitlines(), skipinitialspace=True) for option in row]

@@ -11,9 +11,11 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from d3_runtime import Response
-    from eojev.results import Results
+    from eojev.overlays.view import RunView
 
 QUESTIONS_SUMMARISED = 12
+MOST_OPTIONS_IN_FULL = 12  # Past this, options that no chip got are left out.
+PROBLEMS_SHOWN = 5
 
 # No markup or emoji codes: brackets and colons in a user's text are text.
 out = Console(markup=False, emoji=False, highlight=False)
@@ -70,23 +72,29 @@ def print_response(response: "Response", instructions: dict[str, str]) -> None:
     out.print(f"{response['model']}, {response['usage']['input_tokens']:,} input tokens", style="dim")
 
 
-def print_summary(results: "Results") -> None:
-    for name in list(results.questions)[:QUESTIONS_SUMMARISED]:
-        counts = results.counts(name)
-        total = max(1, sum(counts.values()))
-        shown = {option: count for option, count in counts.items() if count or len(counts) <= 12}
-        title = f"{name}: {results.questions[name].instructions}"
-        if not any(counts.values()):
-            out.print(f"{name}: no answers yet. Label chips with `eojev review --diverse`, then teach a head.")
-            continue
-        title += "".join(f" ({calibration})" for calibration in results.distinct("calibration", name))
-        print_bars(title, ((option, count / total, f"{count:,}") for option, count in shown.items()))
-        if len(answerers := results.distinct("answered_by", name)) > 1:
-            out.print(f"Answered by {' and '.join(f'{who} ({count:,})' for who, count in answerers.items())}")
-        if (verdicts := results.distinct("accepted", name)) and results.policy:
-            out.print(f"Accepted {verdicts.get(True, 0):,} of {total:,}: {results.policy.promise(name)}")
-    statuses = results.statuses()
-    out.print(f"{sum(statuses.values()):,} chips: {', '.join(f'{n:,} {status}' for status, n in statuses.items())}")
-    for (status, message), count in list(results.problems().items())[:5]:
+def print_summary(view: "RunView") -> None:
+    for name in list(view.questions)[:QUESTIONS_SUMMARISED]:
+        _print_answers(view, name)
+    out.print(f"{view.chips_done:,} chips: {view.describe_statuses()}")
+    for (status, message), count in list(view.problems().items())[:PROBLEMS_SHOWN]:
         out.print(f"  {status} ({count:,}): {message}", soft_wrap=True)
-    out.print(f"Results are in {results.path}", soft_wrap=True)
+    out.print(f"Results are in {view.path}", soft_wrap=True)
+
+
+def _print_answers(view: "RunView", name: str) -> None:
+    counts = view.counts(name)
+    total = sum(counts.values())
+    if not total:
+        out.print(f"{name}: no answers yet. Label chips with `eojev review --diverse`, then teach a head.")
+        return
+    if len(counts) > MOST_OPTIONS_IN_FULL:
+        counts = {option: count for option, count in counts.items() if count}
+    title = f"{name}: {view.questions[name].instructions}"
+    title += "".join(f" ({calibration})" for calibration in view.distinct("calibration", name))
+    print_bars(title, ((option, count / total, f"{count:,}") for option, count in counts.items()))
+    answerers = [f"{answerer} ({count:,})" for answerer, count in view.distinct("answered_by", name).items()]
+    if len(answerers) > 1:
+        out.print(f"Answered by {' and '.join(answerers)}")
+    verdicts = view.distinct("accepted", name)
+    if verdicts and view.policy:
+        out.print(f"Accepted {verdicts.get(True, 0):,} of {total:,}: {view.policy.promise(name)}")

@@ -14,5 +14,6 @@ from eojev.samples import sample
 def demo(folder: Path) -> None:
     """Find the road in a bundled aerial photo, with the small model (a 1 GB download)."""
     photo, task = str(sample("yellowstone_road.jpg")), str(sample("road.yaml"))
-    run.main([photo, "--task", task, "--tile", "200", "--model", "small", "--out", str(folder)], standalone_mode=False)
+    arguments = [photo, "--task", task, "--tile", "200", "--model", "small", "--out", str(folder)]
+    run.main(arguments, standalone_mode=False)
     out.print(f"Open {folder / 'road.png'} to see the map.", soft_wrap=True)

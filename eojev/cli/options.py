@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+import eojev
 from eojev.cli.console import err, fail, out
 
 Decorator = Callable[[Any], Any]
@@ -37,9 +38,17 @@ model = _together(
 )
 
 
-def _by_view(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
+def _by_view(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
     """`VALUE` holds for all sources, and `NAME=VALUE` for the one of that name."""
-    return {view: value for view, _, value in (text.rpartition("=") for text in values)} or None
+    by_view = {}
+    for text in values:
+        view, _, value = text.rpartition("=")
+        by_view[view] = value
+    return by_view or None
+
+
+def none_if_empty(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...] | None:
+    return values or None
 
 
 def _render_option(name: str, metavar: str, help_text: str) -> Decorator:
@@ -47,11 +56,7 @@ def _render_option(name: str, metavar: str, help_text: str) -> Decorator:
 
 
 rendering = _together(
-    _render_option(
-        "--sensor",
-        "SENSOR",
-        "sentinel2-l1c, sentinel2-l2a, landsat-c2, landsat-c2-tm, naip, sentinel1, palsar2, radar.",
-    ),
+    _render_option("--sensor", "SENSOR", "Such as sentinel2-l2a, landsat-c2, naip, sentinel1 or radar."),
     _render_option("--bands", "R,G,B", "Names, or numbers from 1."),
     _render_option("--offset", "NUMBER", "value = (stored + offset) x scale."),
     _render_option("--scale", "NUMBER", "See --offset."),
@@ -74,7 +79,7 @@ labels = click.option(
     "--labels",
     multiple=True,
     metavar="[QUESTION=]FILE",
-    callback=lambda _, __, given: given or None,
+    callback=none_if_empty,
     help="CSV, JSON Lines, a vector file or a raster. May be repeated.",
 )
 head = click.option("--head", metavar="FILE", help="From `eojev teach`.")
@@ -101,9 +106,8 @@ def announce(path: Path, beside_json: bool = False) -> None:
 
 def model_name(given: str | None, policy: str | None = None, head: str | None = None) -> str:
     """The default model is a 17 GB download, which a head or policy made for `small` would only refuse."""
-    import eojev
-    from eojev.errors import InputError
-    from eojev.models import DEFAULT_MODEL, SMALL_MODEL
+    from eojev.asking.models import DEFAULT_MODEL, SMALL_MODEL
+    from eojev.core.errors import InputError
 
     if not given and (head or policy):
         binding = eojev.Head.load(head).description.binding if head else eojev.Policy.load(str(policy)).binding

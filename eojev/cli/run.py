@@ -6,8 +6,12 @@ from typing import Any
 
 import click
 
+import eojev
 from eojev.cli import options
 from eojev.cli.console import fail, out, print_summary
+from eojev.core.names import counted
+
+SOME_CHIPS_FAILED = 3  # an exit status
 
 
 @click.command()
@@ -30,14 +34,13 @@ def run(
     SOURCES are rasters, folders, patterns, URLs, STAC items, JSON Lines rows or AGBD files. Named ones
     (pre=a.tif post=b.tif) are views of the same ground. The exit status is 3 if some chips could not be answered.
     """
-    import eojev
-
     name = options.model_name(model, settings["policy"], settings["head"])
+    is_given_alone = escalate == ""
     with options.resumable("The finished chips are kept"):
-        results = eojev.run(sources, task, out=folder, model=name, escalate=escalate or escalate == "", **settings)
+        results = eojev.run(sources, task, out=folder, model=name, escalate=escalate or is_given_alone, **settings)
     print_summary(results)
     if "error" in results.statuses():
-        sys.exit(3)
+        sys.exit(SOME_CHIPS_FAILED)
 
 
 @click.command()
@@ -46,25 +49,24 @@ def run(
 @options.output("A PNG file.", default="chips.png", suffix=".png")
 def preview(sources: tuple[str, ...], task: str | None, output: Path, **settings: Any) -> None:
     """Show what the model would see: the rendering, some chips and their count. Loads no model."""
+    from eojev.export.preview import draw_preview, sample_chips
     from eojev.imagery.recipes import report
-    from eojev.preview import draw_preview, sample_chips
-    from eojev.sources import SourceSpec, open_source
-    from eojev.task import Task
+    from eojev.sources.kinds import open_source
+    from eojev.sources.spec import SourceSpec
 
     spec = SourceSpec.parse(sources, **settings)
     spec.refuse_to_overwrite(output)
-    source = open_source(spec, Task.load(task) if task else Task())
-    report(source.renderings)
+    source = open_source(spec, eojev.Task.load(task))
+    report(source.viewer.renderings)
     chips = sample_chips(source)
     draw_preview(source, chips).write(output)
     size = f" of {source.chip_metres:,.0f} m" if source.chip_metres else ""
-    out.print(f"{len(source):,} chip{'s' * (len(source) != 1)}{size}")
+    out.print(counted(len(source), "chip") + size)
     if chips[0].status == "ok" and chips[0].state:
         out.print(f"State: {chips[0].state}", soft_wrap=True)
     for name, question in chips[0].questions.items():
-        out.print(
-            f"{name} ({question.kind}): {question.instructions} {question.option_texts('no', 'yes')}", soft_wrap=True
-        )
+        choices = question.option_texts("no", "yes")
+        out.print(f"{name} ({question.kind}): {question.instructions} {choices}", soft_wrap=True)
     for chip in chips:
         if chip.status == "error":
             fail(str(chip.message))
@@ -77,7 +79,5 @@ def preview(sources: tuple[str, ...], task: str | None, output: Path, **settings
 @click.option("--question", "-q", help="Only this question.")
 def export(run: Path, output: Path, question: str | None) -> None:
     """Write a run's results in another format."""
-    import eojev
-
     for path in eojev.open_run(run).export(output, question):
         options.announce(path)

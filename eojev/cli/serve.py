@@ -19,8 +19,8 @@ def serve(
     host: str, port: int, no_key: bool, queue: int, policy: str | None, model: str | None, **placement: Any
 ) -> None:
     """Serve a model over the System One HTTP API."""
-    from eojev.models import loader_of
-    from eojev.serving import serve_model
+    from eojev.asking.loaders import loader_of
+    from eojev.asking.serving import serve_model
 
     load_model = loader_of(options.model_name(model, policy), **placement)
     api_key = os.environ.get("EOJEV_API_KEY", "").strip() or None

@@ -1,13 +1,16 @@
 """`eojev teach` and `adapt`"""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import eojev
 from eojev.cli import options
 from eojev.cli.console import out, print_table
+
+if TYPE_CHECKING:
+    from eojev.overlays.description import FitReport
 
 SCORES = {"head": "this head, cross-validated", "zero_shot": "the model, untaught", "colour": "colour statistics"}
 
@@ -20,23 +23,16 @@ SCORES = {"head": "this head, cross-validated", "zero_shot": "the model, untaugh
 @click.option("--use-audit", is_flag=True, help="Also learn from random labels, which then cannot certify.")
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0), help="For --per-class.")
 @options.output("The head's file.", default="head.safetensors", suffix=".safetensors")
-def teach(run: Path, labels: Any, features: str | None, output: Path, **settings: Any) -> None:
+def teach(run: Path, labels: tuple[str, ...] | None, features: str | None, output: Path, **settings: Any) -> None:
     """Fit a small head for each labelled question, on the features that the run stored. Loads no model."""
-    from eojev.files import refuse_other_content
+    from eojev.core.files import refuse_other_content
 
     refuse_other_content(output, "eojev-head")
-    head = eojev.teach(
-        run, labels, features=[word.strip() for word in features.split(",")] if features else None, **settings
-    )
+    words = [word.strip() for word in features.split(",")] if features else None
+    head = eojev.teach(run, labels, features=words, **settings)
     head.save(output)
-    for name, lesson in head.description.lessons.items():
-        form = "{:.1%}" if lesson.metric == "accuracy" else "{:.2f}"
-        rows = [
-            (SCORES[key], "not measured" if score is None else form.format(score))
-            for key, score in lesson.scores.items()
-        ]
-        metric, count = lesson.metric.replace("r2", "R2"), f"{lesson.scored_labels:,} of {lesson.labels:,}"
-        print_table(f"{name}: {metric} on {count} labels; the head reads {', '.join(lesson.features)}", rows)
+    for name, report in head.description.lessons.items():
+        _print_report(name, report)
     options.announce(output)
 
 
@@ -67,8 +63,18 @@ def adapt(sources: tuple[str, ...], task: str | None, folder: Path, **settings: 
     given = {name: value for name, value in settings.items() if value not in (None, ())}
     with options.resumable("The last saved step is kept"):
         history = eojev.adapt(sources, task, out=folder, **given)
-    if history is not None:
+    if history is None:  # Another process of this launch reports.
+        return
+    if history:
         rows = [(f"{entry['step']:,}", f"{entry['accuracy']:.1%}", f"{entry['log_loss']:.3f}") for entry in history]
-        if rows:
-            print_table(f"Validation on {history[0]['questions']:,} questions", rows, ("step", "accuracy", "log loss"))
-        out.print(f"Wrote {folder}. Use it with --model {folder}", soft_wrap=True)
+        print_table(f"Validation on {history[0]['questions']:,} questions", rows, ("step", "accuracy", "log loss"))
+    out.print(f"Wrote {folder}. Use it with --model {folder}", soft_wrap=True)
+
+
+def _print_report(name: str, report: "FitReport") -> None:
+    metric, form = ("accuracy", "{:.1%}") if report.metric == "accuracy" else ("R2", "{:.2f}")
+    rows = []
+    for scorer, score in report.scores.items():
+        rows.append((SCORES[scorer], "not measured" if score is None else form.format(score)))
+    labels = f"{report.scored_labels:,} of {report.labels:,} labels"
+    print_table(f"{name}: {metric} on {labels}; the head reads {', '.join(report.features)}", rows)

@@ -11,9 +11,17 @@ import eojev
 from eojev.cli import options
 from eojev.cli.console import out, print_summary, print_table
 
+Files = tuple[str, ...] | None
+Row = tuple[str, ...]
+
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 assume_random = click.option("--assume-random", is_flag=True, help="Labels with no draw column are a random sample.")
-moved_source = click.option("--source", multiple=True, help="Where the imagery is, if it moved or its URL expired.")
+moved_source = click.option(
+    "--source",
+    multiple=True,
+    callback=options.none_if_empty,
+    help="Where the imagery is, if it moved or its URL expired.",
+)
 one_question = click.option("--question", "-q", help="Only this question.")
 
 
@@ -40,13 +48,16 @@ def review(run: Path, output: Path, **settings: Any) -> None:
 @options.as_json
 @options.output("An HTML report.", suffix=".html", required=False)
 @moved_source
-def evaluate(run: Path, other: Path | None, labels: Any, as_json: bool, output: Path | None, source: Any) -> None:
+def evaluate(run: Path, other: Path | None, labels: Files, as_json: bool, output: Path | None, source: Files) -> None:
     """Score a run's answers against labels. With OTHER, also compare two runs on the same chips."""
+    from eojev.trust.metric_lines import metric_lines
+
     evaluation = eojev.evaluate(run, labels, other=other)
     if as_json:
         print(json.dumps(evaluation, indent=2))
-    for name in () if as_json else evaluation:
-        print_table(f"{name}: {evaluation.results.questions[name].instructions}", evaluation.lines(name))
+    else:
+        for name, metrics in evaluation.items():
+            print_table(f"{name}: {evaluation.view.questions[name].instructions}", metric_lines(metrics))
     if output:
         evaluation.report(output, source)
         options.announce(output, as_json)
@@ -60,9 +71,9 @@ def evaluate(run: Path, other: Path | None, labels: Any, as_json: bool, output: 
 @click.option("--threshold", type=click.FloatRange(0, 1), help="Accept from this probability up, uncertified.")
 @assume_random
 @options.output("A JSON file.", default="policy.json", suffix=".json")
-def calibrate(run: Path, labels: Any, output: Path, **settings: Any) -> None:
+def calibrate(run: Path, labels: Files, output: Path, **settings: Any) -> None:
     """Certify which answers to accept, from a random audit. Numbers get conformal intervals."""
-    from eojev.files import refuse_other_content
+    from eojev.core.files import refuse_other_content
 
     refuse_other_content(output, "eojev-policy")
     policy = eojev.calibrate(run, labels, **settings)
@@ -89,7 +100,7 @@ def apply(run: Path, **settings: Any) -> None:
 @click.option("--confidence", default=0.95, show_default=True, type=SHARE)
 @assume_random
 @options.as_json
-def estimate(run: Path, labels: Any, as_json: bool, confidence: float, assume_random: bool) -> None:
+def estimate(run: Path, labels: Files, as_json: bool, confidence: float, assume_random: bool) -> None:
     """Counts, areas and totals from a random audit, corrected for the model's errors."""
     estimates = eojev.estimate(run, labels, confidence=confidence, assume_random=assume_random)
     if as_json:
@@ -101,19 +112,25 @@ def estimate(run: Path, labels: Any, as_json: bool, confidence: float, assume_ra
             print_table(f"{name}: {measure}, from {found['labels']:,} random labels", rows, header)
 
 
-def _estimate_tables(found: dict[str, Any]) -> Iterator[tuple[str, list[tuple[str, ...]]]]:
-    def row(name: str, figure: dict[str, float], unit: float = 1, decimals: int = 0) -> tuple[str, ...]:
-        mapped, estimate, low, high = (f"{value / unit:,.{decimals}f}" for value in figure.values())
-        return name, mapped, estimate, f"{low} to {high}"
-
+def _estimate_tables(found: dict[str, Any]) -> Iterator[tuple[str, list[Row]]]:
     if "classes" not in found:
-        rows = [
-            row(f"{key} {found[f'{key}_unit']}", found[key], decimals=1) for key in ("mean", "total") if key in found
-        ]
+        rows = [_row(f"{key} {found[f'{key}_unit']}", found[key]) for key in ("mean", "total") if key in found]
         yield f"mean and total (the mapped values are {found['calibration'] or 'missing'})", rows
         return
     classes = found["classes"]
-    yield "chips", [row(name, figures["chips"]) for name, figures in classes.items()]
-    if area := sum(figures["area_m2"]["estimate"] for figures in classes.values() if "area_m2" in figures):
-        unit, size = ("km2", 1e6) if area > 1e8 else ("ha", 1e4) if area > 1e5 else ("m2", 1)
-        yield f"area in {unit}", [row(name, figures["area_m2"], size, 1) for name, figures in classes.items()]
+    yield "chips", [_row(name, figures["chips"], decimals=0) for name, figures in classes.items()]
+    areas = {name: figures["area_m2"] for name, figures in classes.items() if "area_m2" in figures}
+    if whole := sum(area["estimate"] for area in areas.values()):
+        unit, square_metres = _area_unit(whole)
+        yield f"area in {unit}", [_row(name, area, square_metres) for name, area in areas.items()]
+
+
+def _area_unit(square_metres: float) -> tuple[str, float]:
+    if square_metres > 1e8:
+        return "km2", 1e6
+    return ("ha", 1e4) if square_metres > 1e5 else ("m2", 1)
+
+
+def _row(name: str, figure: dict[str, float], unit: float = 1, decimals: int = 1) -> Row:
+    shown = {key: f"{value / unit:,.{decimals}f}" for key, value in figure.items()}
+    return name, shown["mapped"], shown["estimate"], f"{shown['low']} to {shown['high']}"

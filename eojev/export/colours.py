@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_rgb
 
-from eojev.questions import TaskQuestion
+from eojev.tasks.questions import TaskQuestion
 
 # Map readers expect these. Each is used once, for the first option that it fits.
 CUSTOMARY = (
@@ -43,11 +43,12 @@ def option_colours(question: TaskQuestion) -> np.ndarray:
 def _class_colours(keys: tuple[str, ...]) -> np.ndarray:
     chosen: dict[int, np.ndarray] = {}
     for pattern, colour in CUSTOMARY:
-        fitting = (at for at, key in enumerate(keys) if at not in chosen and re.search(pattern, key.lower()))
-        if (at := next(fitting, None)) is not None:
-            chosen[at] = np.array(to_rgb(colour))
+        fitting = [at for at, key in enumerate(keys) if at not in chosen and re.search(pattern, key.lower())]
+        if fitting:
+            chosen[fitting[0]] = np.array(to_rgb(colour))
     # Each other option takes the colour that is farthest from all those in use.
-    candidates = np.indices((7, 7, 7)).reshape(3, -1).T / 6 * 0.8 + 0.1
+    lattice = np.indices((7, 7, 7)).reshape(3, -1).T / 6
+    candidates = 0.1 + 0.8 * lattice
     distance = np.full(len(candidates), np.inf)
     for used in (np.zeros(3), np.ones(3), *chosen.values()):
         distance = np.minimum(distance, np.linalg.norm(candidates - used, axis=1))

@@ -5,11 +5,10 @@ import io
 import textwrap
 import warnings
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure as PlainFigure
 
-from eojev.files import replacing
+from eojev.core.files import replacing
 
 
 class Figure(PlainFigure):
@@ -31,7 +30,7 @@ class Figure(PlainFigure):
             partial.write_bytes(self._repr_png_())
 
 
-def new_figure(width: float, height: float) -> Any:
+def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 

@@ -1,4 +1,4 @@
-"""From files of measurements to the 8-bit pictures that a model sees.
+"""From measurements to the 8-bit pictures that a model sees.
 
-raster (one file) -> product (named bands, metadata) -> rendering (a recipe, decided once) -> scene (pixels on a grid)
+raster (a file or an array) -> product (named bands) -> rendering (a recipe, decided once) -> scene (pixels on a grid)
 """

@@ -4,49 +4,47 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eojev.errors import RenderingError
+from eojev.core.errors import RenderingError
 from eojev.imagery.product import Band, Product
-from eojev.imagery.sensors import EUROSAT_STACK, QUALITY_BAND, Sensor, band_name
+from eojev.imagery.sensors import EUROSAT_STACK, QUALITY_BAND, TRUE_COLOUR, Sensor, band_name
 
-TRUE_COLOUR = ("red", "green", "blue")
 POLARISATIONS = (("VV", "VH"), ("HH", "HV"), ("VV",), ("HH",), ("VH",), ("HV",))
+MOST_BANDS_OF_A_PHOTO = 5
+
+Names = Sequence[str | None]
 
 
 def name_bands(product: Product, sensor: Sensor | None) -> list[str | None]:
     """The bands' own names or, for a stack that has none, the sensor's usual order."""
     names = [band.name for band in product.bands]
-    usual = sensor.stacks.get(len(names)) if sensor else None
-    if sensor and len(names) == 11 and 10 in sensor.stacks and _holds_codes(product.bands[-1]):
-        usual = (*sensor.stacks[10], QUALITY_BAND)
-    # GDAL tags the first three bands of many a stack as red, green and blue by default.
-    if usual is None or not set(names) <= {None, *TRUE_COLOUR}:
+    if sensor is None or not _are_default_names(names):
         return names
-    if len(usual) == 13:
-        tenth, eleventh = (band.raster.sample(band.index, band.raster.grid) for band in product.bands[9:11])
-        if tenth.size and eleventh.size and np.median(tenth) < np.median(eleventh):
-            return list(EUROSAT_STACK)
-    return list(usual)
+    if len(names) == 11 and 10 in sensor.stacks and _holds_codes(product.bands[-1]):
+        return [*sensor.stacks[10], QUALITY_BAND]
+    if len(names) == 13 and 13 in sensor.stacks and _is_darker(product.bands[9], product.bands[10]):
+        return list(EUROSAT_STACK)
+    return list(sensor.stacks.get(len(names), names))
 
 
 def choose_bands(
-    product: Product, names: Sequence[str | None], sensor: Sensor | None, wanted: Sequence[str] | None
+    product: Product, names: Names, sensor: Sensor | None, wanted: Sequence[str] | None
 ) -> tuple[int, ...]:
     """Positions in the product, from 0."""
+    is_radar = sensor is not None and sensor.kind == "radar"
     if wanted:
-        found = [_position(name, names, sensor) for name in wanted]
-        if None in found:
-            raise RenderingError(f"{product.name} has no band {wanted[found.index(None)]!r}; it has {_listing(names)}")
-        if len(found) == 2 and not (sensor and sensor.kind == "radar"):
+        positions = tuple(_required_position(product, name, names, sensor) for name in wanted)
+        if len(positions) == 2 and not is_radar:
             raise RenderingError("two bands suit radar only; give --bands three for colour, or one for grey")
-        return tuple(position for position in found if position is not None)
-    for usual in POLARISATIONS if sensor and sensor.kind == "radar" else [TRUE_COLOUR]:
-        found = [_position(name, names, sensor) for name in usual]
-        if None not in found and (len(names) <= 5 or not set(names) <= {None, *TRUE_COLOUR}):
-            return tuple(position for position in found if position is not None)
+        return positions
+    if len(names) <= MOST_BANDS_OF_A_PHOTO or not _are_default_names(names):
+        for usual in POLARISATIONS if is_radar else [TRUE_COLOUR]:
+            found = [_position(name, names, sensor) for name in usual]
+            if None not in found:
+                return tuple(position for position in found if position is not None)
     colours = product.lead.header.colours
     if len(names) == 1 or colours == ("gray", "alpha"):
         return (0,)
-    if list(names) == [None] * 3 and not (sensor and colours != TRUE_COLOUR):
+    if len(names) == 3 and not any(names) and (sensor is None or colours == TRUE_COLOUR):
         return (0, 1, 2)
     remedy = "" if sensor else ", or the instrument with --sensor"
     raise RenderingError(
@@ -55,29 +53,50 @@ def choose_bands(
     )
 
 
-def is_true_colour(shown: Sequence[str | None], sensor: Sensor | None) -> bool:
+def is_true_colour(shown: Names, sensor: Sensor | None) -> bool:
     """False only where the names show otherwise."""
-    visible = [(None, colour, sensor.common_names.get(colour) if sensor else None) for colour in TRUE_COLOUR]
-    return len(shown) != 3 or all(name in spellings for name, spellings in zip(shown, visible, strict=True))
+    if len(shown) != 3:
+        return True
+    return all(name in (None, *_spellings(colour, sensor)) for name, colour in zip(shown, TRUE_COLOUR, strict=True))
+
+
+def _are_default_names(names: Names) -> bool:
+    """GDAL tags the first three bands of many a stack as red, green and blue by default."""
+    return set(names) <= {None, *TRUE_COLOUR}
 
 
 def _holds_codes(band: Band) -> bool:
     """Such as a cloud probability. Stored reflectance goes far higher."""
-    values = band.raster.sample(band.index, band.raster.grid)
-    return "int" in band.raster.header.dtype and values.max(initial=0) <= 255
+    return band.raster.header.holds_integers and band.sample().max(initial=0) <= 255
 
 
-def _position(wanted: str, names: Sequence[str | None], sensor: Sensor | None) -> int | None:
+def _is_darker(band: Band, other: Band) -> bool:
+    values, other_values = band.sample(), other.sample()
+    return bool(values.size and other_values.size and np.median(values) < np.median(other_values))
+
+
+def _spellings(name: str, sensor: Sensor | None) -> list[str]:
+    own = sensor.band_called(name) if sensor else None
+    return [name, own] if own else [name]
+
+
+def _position(wanted: str, names: Names, sensor: Sensor | None) -> int | None:
     if wanted.isdecimal():
         return int(wanted) - 1 if 1 <= int(wanted) <= len(names) else None
-    name = band_name(wanted)
-    for spelling in (name, sensor.common_names.get(name) if sensor else None):
-        if spelling and spelling in names:
+    for spelling in _spellings(band_name(wanted), sensor):
+        if spelling in names:
             return names.index(spelling)
     return None
 
 
-def _listing(names: Sequence[str | None]) -> str:
+def _required_position(product: Product, wanted: str, names: Names, sensor: Sensor | None) -> int:
+    position = _position(wanted, names, sensor)
+    if position is None:
+        raise RenderingError(f"{product.name} has no band {wanted!r}; it has {_listing(names)}")
+    return position
+
+
+def _listing(names: Names) -> str:
     if not any(names):
         return f"{len(names)} unnamed bands"
-    return f"the bands {', '.join(name or str(number) for number, name in enumerate(names, 1))}"
+    return "the bands " + ", ".join(name or str(number) for number, name in enumerate(names, 1))

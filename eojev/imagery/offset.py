@@ -6,20 +6,21 @@ Some providers take it out again, so the date cannot tell. Getting it wrong brig
 from collections.abc import Sequence
 
 import numpy as np
+from odc.geo.geobox import GeoBox
 
-from eojev.errors import RenderingError
-from eojev.imagery.grid import Grid
+from eojev.core.errors import RenderingError
 from eojev.imagery.product import Band, Product
 
 OFFSET = -1000.0
 # With the offset, the darkest band's 1st percentile is near 1000 or above. Without it, it is usually under 100.
 DARKEST_WITH_OFFSET = 850
 CLEARLY_WITHOUT_OFFSET = 500
+CIRRUS_WITH_OFFSET = 950
 REMEDY = "Give --offset -1000 if the values include it, or --offset 0 if not (in a task: render: {offset: ...})"
 
 
 def decide_offset(
-    products: Sequence[Product], names: Sequence[str | None], shown: Sequence[int], area: Grid | None
+    products: Sequence[Product], names: Sequence[str | None], shown: Sequence[int], area: GeoBox | None
 ) -> tuple[float, str]:
     """The offset of `products`, which are alike and count as one source, and the reason for it."""
     first = products[0]
@@ -29,13 +30,17 @@ def decide_offset(
 
     if first.offset:
         offset, witness = first.offset
-        darkest = min(map(first_percentile, shown))
-        # Only the cirrus band is dark over any ground, so only it can contradict "no offset".
-        cirrus = first_percentile(names.index("B10")) if "B10" in names and not offset else 0
-        if (offset < -CLEARLY_WITHOUT_OFFSET and darkest < CLEARLY_WITHOUT_OFFSET) or np.inf > cirrus > -0.95 * OFFSET:
+        if offset:
+            darkest = min(map(first_percentile, shown))
+            is_contradicted = offset < -CLEARLY_WITHOUT_OFFSET and darkest < CLEARLY_WITHOUT_OFFSET
+        else:
+            # Only the cirrus band is dark over any ground, so only it can contradict "no offset".
+            darkest = first_percentile(names.index("B10")) if "B10" in names else np.inf
+            is_contradicted = CIRRUS_WITH_OFFSET < darkest < np.inf
+        if is_contradicted:
             raise RenderingError(
                 f"{first.name}: {witness} gives an offset of {offset:g}, "
-                f"but the darkest values are near {cirrus or darkest:.0f}. {REMEDY}"
+                f"but the darkest values are near {darkest:.0f}. {REMEDY}"
             )
         return offset, f"offset from {witness}"
 
@@ -55,8 +60,8 @@ def decide_offset(
     return OFFSET, f"offset inferred, since no band goes below {darkest:.0f} (--offset 0 overrides)"
 
 
-def _first_percentile(bands: Sequence[Band], name: str | None, area: Grid | None) -> float:
-    values = np.concatenate([band.raster.sample(band.index, area or band.raster.grid) for band in bands])
+def _first_percentile(bands: Sequence[Band], name: str | None, area: GeoBox | None) -> float:
+    values = np.concatenate([band.sample(area) for band in bands])
     # An unnamed band of small numbers is a cloud probability or a class, not light.
     if not values.size or (name is None and values.max() <= 255):
         return np.inf

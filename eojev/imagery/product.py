@@ -2,18 +2,30 @@
 
 import datetime
 import functools
-import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from eojev.imagery.raster import Raster
+import numpy as np
+from odc.geo.geobox import GeoBox
+
+from eojev.core.digests import short_digest
+from eojev.imagery.files import open_location
+from eojev.imagery.raster import Header, Raster
 from eojev.imagery.sensors import Sensor, band_name, recognise
-from eojev.imagery.storage import open_raster
 
 DATE_TAGS = ("ACQUISITION_DATE", "DATE_ACQUIRED", "PRODUCT_START_TIME", "ACQUISITIONDATETIME", "SENSING_TIME")
+PRODUCT_TAGS = ("PRODUCT_TYPE", "PRODUCT_URI")
+COLOUR_NAMES = ("red", "green", "blue", "nir")
+
+
+class DeclaredOffset(NamedTuple):
+    """Of Sentinel-2 reflectance."""
+
+    value: float  # in stored units
+    witness: str  # the metadata that says so
 
 
 @dataclass(frozen=True)
@@ -24,11 +36,18 @@ class Band:
 
     @classmethod
     def in_file(cls, name: str, location: str) -> "Band":
-        return cls(name, functools.cache(lambda: open_raster(location)))
+        return cls(name, functools.cache(lambda: open_location(location)))
+
+    @classmethod
+    def all_of(cls, raster: Raster, names: Iterable[str | None]) -> tuple["Band", ...]:
+        return tuple(cls(name, lambda: raster, index) for index, name in enumerate(names, 1))
 
     @property
     def raster(self) -> Raster:
         return self.open()
+
+    def sample(self, area: GeoBox | None = None) -> np.ndarray:
+        return self.raster.sample(self.index, area)
 
 
 @dataclass(frozen=True)
@@ -37,45 +56,41 @@ class Product:
     bands: tuple[Band, ...]
     sensor: Sensor | None = None
     date: str | None = None
-    offset: tuple[float, str] | None = None  # of Sentinel-2 reflectance in stored units, and who says so
+    offset: DeclaredOffset | None = None
 
     @classmethod
     def of_raster(cls, raster: Raster) -> "Product":
         header = raster.header
-        colours = [colour if colour in ("red", "green", "blue", "nir") else None for colour in header.colours]
-        names = [band_name(text) if text else colour for text, colour in zip(header.descriptions, colours, strict=True)]
-        # Descriptions such as "Band 1" say less than a colour interpretation does.
-        names = [
-            colour if name and re.fullmatch(r"(band|layer)[ _]?\d+", name) else name
-            for name, colour in zip(names, colours, strict=True)
-        ]
-        bands = tuple(Band(name, lambda: raster, index) for index, name in enumerate(names, 1))
+        names = list(map(_name_of_band, header.descriptions, header.colours))
         file_name = Path(raster.name).name
-        identifiers = " ".join([file_name, *(header.tags.get(key, "") for key in ("PRODUCT_TYPE", "PRODUCT_URI"))])
-        # A lone band has no colours to get right, and a name alone would not say which band it is.
-        sensor = recognise(identifiers, names, "int" in header.dtype) if len(bands) > 1 or names[0] else None
+        sensor = None
+        # A lone band has no colours to get right, and a file name alone would not say which band it is.
+        if len(names) > 1 or names[0]:
+            identifiers = [file_name, *(header.tags.get(tag, "") for tag in PRODUCT_TAGS)]
+            sensor = recognise(" ".join(identifiers), names, header.holds_integers)
         date = find_date([*(header.tags.get(tag, "") for tag in DATE_TAGS), file_name])
-        return cls(raster.name, bands, sensor, date, offset_in_header(raster))
+        return cls(raster.name, Band.all_of(raster, names), sensor, date, offset_in(header))
 
     @property
     def lead(self) -> Raster:
         """A file to judge the product by: one that is likely to be shown, since the others may be out of reach."""
-        return next((band for band in self.bands if band.name in ("B03", "green")), self.bands[0]).raster
-
-    def fingerprint(self, bands: Iterable[Band]) -> str:
-        """Of the files that hold `bands`."""
-        rasters = dict.fromkeys(band.raster for band in bands)
-        return hashlib.sha256(" ".join(raster.fingerprint() for raster in rasters).encode()).hexdigest()[:16]
+        green = [band for band in self.bands if band.name in ("B03", "green")]
+        return (green or self.bands)[0].raster
 
 
-def offset_in_header(raster: Raster) -> tuple[float, str] | None:
-    tags: Mapping[str, Any] = raster.header.tags
-    for key, value in tags.items():
+def fingerprint_of(bands: Iterable[Band]) -> str:
+    """Of the files that hold `bands`."""
+    rasters = dict.fromkeys(band.raster for band in bands)
+    return short_digest(" ".join(raster.fingerprint for raster in rasters))
+
+
+def offset_in(header: Header) -> DeclaredOffset | None:
+    for key, value in header.tags.items():
         if key.startswith(("BOA_ADD_OFFSET", "RADIO_ADD_OFFSET")) and re.fullmatch(r"-?\d+(\.\d*)?", value):
-            return float(value), f"the file's {key} tag"
-    for scale, offset in raster.header.scaling:
+            return DeclaredOffset(float(value), f"the file's {key} tag")
+    for scale, offset in header.scaling:
         if offset and scale:
-            return round(offset / scale, 3), "the file's scale and offset"
+            return DeclaredOffset(round(offset / scale, 3), "the file's scale and offset")
     return None
 
 
@@ -88,3 +103,11 @@ def find_date(texts: Iterable[str]) -> str | None:
             except ValueError:
                 continue
     return None
+
+
+def _name_of_band(description: str | None, colour: str) -> str | None:
+    name = band_name(description or "")
+    # Descriptions such as "Band 1" say less than a colour interpretation does.
+    if name and not re.fullmatch(r"(band|layer)[ _]?\d+", name):
+        return name
+    return colour if colour in COLOUR_NAMES else None

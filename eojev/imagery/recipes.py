@@ -7,17 +7,18 @@ and a change in brightness between two dates disappears.
 import logging
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from odc.geo.geobox import GeoBox
 
-from eojev.errors import RenderingError
+from eojev.core.errors import RenderingError
 from eojev.imagery.bands import choose_bands, is_true_colour, name_bands
-from eojev.imagery.grid import Grid
 from eojev.imagery.offset import decide_offset
 from eojev.imagery.product import Product
 from eojev.imagery.rendering import Range, Rendering, RenderOptions
-from eojev.imagery.sensors import Sensor, choose_sensor
+from eojev.imagery.scene import Scene
+from eojev.imagery.sensors import TRUE_COLOUR, Sensor, choose_sensor
 
 log = logging.getLogger(__name__)
 
@@ -26,25 +27,36 @@ INFRARED_RANGE = (0.0, 0.55)  # Leaves reflect too much of it for the visible ra
 RADAR_RANGES = ((-25.0, 0.0), (-30.0, -5.0), (0.0, 15.0))  # dB: like-polarised, cross-polarised, their difference
 STRETCH_PERCENTILES = (2, 98)
 
-# Products that count as one source, such as the chips of one folder, with the options that apply to them.
-Group = tuple[Sequence[Product], RenderOptions]
+
+class Group(NamedTuple):
+    """Products that count as one source, such as the chips of one folder, with the options that apply to them."""
+
+    products: Sequence[Product]
+    options: RenderOptions
 
 
-def decide_renderings(groups: Sequence[Group], area: Grid | None = None) -> list[Rendering]:
+def scenes_of(products: Sequence[Product], options: Sequence[RenderOptions], area: GeoBox | None = None) -> list[Scene]:
+    """Each product under its own options. They will be seen together, so they share any stretch."""
+    groups = [Group([product], own) for product, own in zip(products, options, strict=True)]
+    return list(map(Scene, products, decide_renderings(groups, area)))
+
+
+def decide_renderings(groups: Sequence[Group], area: GeoBox | None = None) -> list[Rendering]:
     """One rendering for each group. `area` limits what is sampled."""
-    renderings = [_recipe(products, options, area) for products, options in groups]
-    stretched: dict[Hashable, list[int]] = defaultdict(list)
-    for number, ((products, _), rendering) in enumerate(zip(groups, renderings, strict=True)):
+    renderings = [_recipe(group.products, group.options, area) for group in groups]
+    stretched_together: dict[Hashable, list[int]] = defaultdict(list)
+    for number, (group, rendering) in enumerate(zip(groups, renderings, strict=True)):
         if rendering.curve == "stretch":
-            is_float = "float" in products[0].bands[rendering.positions[0]].raster.header.dtype
-            stretched[len(rendering.bands), rendering.scale, is_float].append(number)
-    for numbers in stretched.values():
-        values = [
-            renderings[number].physical(_sample(groups[number][0], renderings[number].positions, area))
-            for number in numbers
-        ]
+            header = group.products[0].bands[rendering.positions[0]].raster.header
+            stretched_together[len(rendering.bands), rendering.scale, header.holds_integers].append(number)
+    for numbers in stretched_together.values():
+        samples = []
         for number in numbers:
-            renderings[number] = renderings[number].model_copy(update={"ranges": (_stretch(np.concatenate(values)),)})
+            stored = _sample(groups[number].products, renderings[number].positions, area)
+            samples.append(renderings[number].physical(stored))
+        stretch = _stretch(np.concatenate(samples))
+        for number in numbers:
+            renderings[number] = renderings[number].model_copy(update={"ranges": (stretch,)})
     return renderings
 
 
@@ -59,20 +71,22 @@ def report(named: Sequence[tuple[str, Rendering]]) -> None:
     """Tell the user what the model will see."""
     for name, rendering in named:
         log.log(logging.INFO if rendering.is_untouched else logging.WARNING, "%s: %s", name, rendering.describe())
-    if any(rendering.is_radar or rendering.false_colour for _, rendering in named):
+    if not all(rendering.looks_like_a_photo for _, rendering in named):
         log.warning("EO-Jev was trained on true-colour images only. Check its answers on radar and false colour.")
 
 
-def _recipe(products: Sequence[Product], options: RenderOptions, area: Grid | None) -> Rendering:
+def _recipe(products: Sequence[Product], options: RenderOptions, area: GeoBox | None) -> Rendering:
     product = products[0]
     sensor = choose_sensor(options.sensor, product.sensor)
     names = name_bands(product, sensor)
     already_rendered = len(names) <= 4 and product.lead.header.dtype == "uint8"
     if already_rendered and sensor and sensor.kind != "display":
         sensor, names = None, name_bands(product, None)  # such as a JPEG made from Sentinel-2
-        options = RenderOptions(bands=options.bands if all(map(str.isdecimal, options.bands or ())) else None)
+        are_numbers = all(band.isdecimal() for band in options.bands or ())
+        options = RenderOptions(bands=options.bands if are_numbers else None)
     positions = choose_bands(product, names, sensor, options.bands)
-    header = product.bands[positions[0]].raster.header
+    first_band = product.bands[positions[0]]
+    header = first_band.raster.header
     shown = [names[position] for position in positions]
     fields: dict[str, Any]
     if header.palette:
@@ -80,11 +94,11 @@ def _recipe(products: Sequence[Product], options: RenderOptions, area: Grid | No
     elif header.dtype == "uint8":
         fields = {"curve": "display", "ranges": ((0, 2 ** (header.bits or 8) - 1),)}
     elif sensor and sensor.kind == "radar":
-        fields = _radar(sensor, product, "int" in header.dtype, _sample(products, positions, area), len(positions))
+        fields = _radar(sensor, product, header.holds_integers, _sample(products, positions, area), len(positions))
     elif sensor and sensor.kind == "reflectance":
         fields = _reflectance(sensor, products, names, positions, options, area)
     else:
-        scale, offset = header.scaling[product.bands[positions[0]].index - 1] if header.scaling else (1.0, 0.0)
+        scale, offset = header.scale_and_offset(first_band.index)
         fields = {"curve": "linear", "scale": scale, "offset": offset / scale}
         if not options.range:
             fields |= {"curve": "stretch", "reasons": ("one stretch for the whole source, as no sensor is known",)}
@@ -106,12 +120,12 @@ def _reflectance(
     names: Sequence[str | None],
     positions: Sequence[int],
     options: RenderOptions,
-    area: Grid | None,
+    area: GeoBox | None,
 ) -> dict[str, Any]:
-    visible = {None, "red", "green", "blue", "B01", *map(sensor.common_names.get, ("red", "green", "blue"))}
+    visible = {None, "B01", *TRUE_COLOUR, *map(sensor.band_called, TRUE_COLOUR)}
     ranges = tuple(VISIBLE_RANGE if names[position] in visible else INFRARED_RANGE for position in positions)
     fields = {"curve": "linear", "ranges": ranges, "scale": sensor.scale, "offset": sensor.offset or 0.0}
-    if "float" in products[0].bands[positions[0]].raster.header.dtype:
+    if not products[0].bands[positions[0]].raster.header.holds_integers:
         values = _sample(products, positions, area)
         if values.size and np.percentile(values, 99) < 3:
             return fields | {"scale": 1.0, "offset": 0.0, "reasons": ("the values are already reflectance",)}
@@ -136,9 +150,9 @@ def _radar(sensor: Sensor, product: Product, integers: bool, values: np.ndarray,
     return {"curve": "power", "ranges": ranges, "reasons": ("converted from linear power",)}
 
 
-def _sample(products: Sequence[Product], positions: Sequence[int], area: Grid | None) -> np.ndarray:
+def _sample(products: Sequence[Product], positions: Sequence[int], area: GeoBox | None) -> np.ndarray:
     bands = [product.bands[position] for product in products for position in positions]
-    return np.concatenate([band.raster.sample(band.index, area or band.raster.grid) for band in bands])
+    return np.concatenate([band.sample(area) for band in bands])
 
 
 def _stretch(values: np.ndarray) -> Range:

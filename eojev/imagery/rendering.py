@@ -1,14 +1,20 @@
 """How stored values become colours: what the user asks for, and the complete recipe that results."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveFloat, field_validator, model_validator
 
 from d3_runtime import unknown_name
+from eojev.core.errors import validating_input
+from eojev.imagery.raster import Palette
 from eojev.imagery.sensors import ANY_RADAR, sensor_named
 
 Range = tuple[float, float]
+BandsLike = Sequence[str | int] | str
+RangeLike = Range | str
+
 EIGHT_BIT = "8-bit colours"
 
 
@@ -22,6 +28,12 @@ class RenderOptions(BaseModel):
     scale: PositiveFloat | None = None  # value = (stored + offset) * scale
     offset: FiniteFloat | None = None
     range: tuple[FiniteFloat, FiniteFloat] | None = None  # the values shown as black and as full brightness
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        """From a mapping that a user wrote."""
+        with validating_input():
+            return cls.model_validate(given)
 
     @model_validator(mode="before")
     @classmethod
@@ -49,7 +61,8 @@ class RenderOptions(BaseModel):
             raise ValueError("bands are three for red, green and blue, one for grey, or two for radar")
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("a range goes from low to high")
-        if self.offset and abs(self.offset) < 1 and (self.scale or (1e-4 if self.sensor else 1)) < 0.01:
+        likely_scale = self.scale or (1e-4 if self.sensor else 1)
+        if self.offset and abs(self.offset) < 1 and likely_scale < 0.01:
             raise ValueError("offset is in stored units: value = (stored + offset) * scale, so Sentinel-2's is -1000")
         return self
 
@@ -80,32 +93,32 @@ class Rendering(BaseModel):
     @property
     def is_untouched(self) -> bool:
         """The file's own colours."""
-        return (
-            self.curve in ("display", "palette")
-            and self.ranges == ((0, 255),)
-            and not self.false_colour
-            and (self.scale, self.offset) == (1, 0)
-        )
+        return self._has_own_levels and not self._is_scaled and not self.false_colour
+
+    @property
+    def looks_like_a_photo(self) -> bool:
+        return not (self.is_radar or self.false_colour)
 
     def describe(self) -> str:
-        shown = [*self.bands, " - ".join(self.bands)] if self.is_radar and len(self.bands) == 2 else self.bands
-        parts = [f"{self.sensor + ': ' if self.sensor else ''}{', '.join(shown)}"]
-        if (self.scale, self.offset) != (1, 0):
+        shown = list(self.bands)
+        if self.is_radar and len(self.bands) == 2:
+            shown.append(" - ".join(self.bands))
+        parts = [f"{self.sensor}:"] if self.sensor else []
+        parts.append(", ".join(shown))
+        if self._is_scaled:
             parts.append(f"as (value {self.offset:+g}) x {self.scale:g}")
-        if self.curve in ("display", "palette") and self.ranges == ((0, 255),):
-            parts.append("in their own colours")
-        else:
-            spans = " / ".join(f"{low:.4g} to {high:.4g}" for low, high in dict.fromkeys(self.ranges))
-            parts.append(f"shown from {spans}{' dB' if self.is_radar else ''}")
+        parts.append("in their own colours" if self._has_own_levels else f"shown from {self._spans()}")
+        if self.is_radar:
+            parts.append("dB")
         return "; ".join([" ".join(parts), *self.reasons])
 
     def appearance(self) -> str:
         """What the model gets to see, whatever the storage. Heads and policies are bound to this."""
         if self.is_untouched:
             return EIGHT_BIT
-        bands = ", ".join(self.bands) if self.false_colour or self.is_radar or len(self.bands) == 1 else "true colour"
-        spans = " / ".join(f"{low:.4g} to {high:.4g}" for low, high in dict.fromkeys(self.ranges))
-        return f"{self.sensor + ' ' if self.sensor else ''}{bands} from {spans}"
+        is_true_colour = self.looks_like_a_photo and len(self.bands) > 1
+        bands = "true colour" if is_true_colour else ", ".join(self.bands)
+        return f"{self.sensor or ''} {bands} from {self._spans()}".lstrip()
 
     def physical(self, stored: np.ndarray) -> np.ndarray:
         """Reflectance, decibels, or whatever the scale and offset make."""
@@ -116,11 +129,12 @@ class Rendering(BaseModel):
             return 2 * decibels - 83 if self.curve == "amplitude" else decibels  # JAXA's calibration factor
         return values
 
-    def colours(self, stored: np.ndarray, palette: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def colours(self, stored: np.ndarray, palette: Palette | None = None) -> tuple[np.ndarray, np.ndarray]:
         """[bands, height, width] with NaN for no data, as RGB [height, width, 3] and where it is valid."""
         valid = ~np.isnan(stored).any(0)
         if self.curve == "palette":
-            rgba = np.array(palette, np.uint8).take(np.nan_to_num(stored[0]).astype(int), axis=0, mode="clip")
+            codes = np.nan_to_num(stored[0]).astype(int)
+            rgba = np.array(palette, np.uint8).take(codes, axis=0, mode="clip")
             valid &= rgba[..., 3] > 0
             return rgba[..., :3] * valid[..., None], valid
         values = self.physical(stored)
@@ -131,4 +145,16 @@ class Rendering(BaseModel):
         values *= 255 / (high - low)
         np.copyto(values, 0, where=~valid)
         levels = np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8)
-        return np.dstack(list(levels) if len(levels) == 3 else [levels[0]] * 3), valid
+        channels = list(levels) if len(levels) == 3 else [levels[0]] * 3
+        return np.dstack(channels), valid
+
+    @property
+    def _has_own_levels(self) -> bool:
+        return self.curve in ("display", "palette") and self.ranges == ((0, 255),)
+
+    @property
+    def _is_scaled(self) -> bool:
+        return (self.scale, self.offset) != (1, 0)
+
+    def _spans(self) -> str:
+        return " / ".join(f"{low:.4g} to {high:.4g}" for low, high in dict.fromkeys(self.ranges))

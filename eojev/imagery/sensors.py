@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from d3_runtime import unknown_name
-from eojev.errors import InputError
+from eojev.core.errors import InputError
 
+TRUE_COLOUR = ("red", "green", "blue")
+COMMON_NAMES = ("blue", "green", "red", "nir", "swir16", "swir22")
 CLOUD_BANDS = ("SCL", "QA_PIXEL")
 QUALITY_BAND = "quality"  # an unnamed band of codes after the measurements
 ANY_RADAR = "radar"  # as a sensor: the radar that the metadata names, or else Sentinel-1
@@ -18,55 +20,88 @@ class Sensor:
     name: str
     title: str
     kind: Literal["reflectance", "display", "radar"]
-    common_names: Mapping[str, str] = field(default_factory=dict)
+    product_names: str | None = None  # a pattern that its file names, product types or STAC ids match
+    common_bands: tuple[str, ...] = ()  # its own names for COMMON_NAMES
     stacks: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # band order of an unnamed stack, by count
     scale: float = 1.0  # reflectance = (stored + offset) * scale
     offset: float | None = 0.0  # None where it varies from product to product
 
+    def band_called(self, common_name: str) -> str | None:
+        return dict(zip(COMMON_NAMES, self.common_bands, strict=False)).get(common_name)
 
-def _names(text: str) -> tuple[str, ...]:
+
+def _bands(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-def _common(text: str) -> dict[str, str]:
-    return dict(zip(_names("blue green red nir swir16 swir22"), text.split(), strict=True))
+def _stacks(*orders: str) -> dict[int, tuple[str, ...]]:
+    return {len(_bands(order)): _bands(order) for order in orders}
 
 
-# EuroSAT moves B8A to the end. `recipes` tells the two orders apart by where the dark cirrus band lies.
-EUROSAT_STACK = _names("B01 B02 B03 B04 B05 B06 B07 B08 B09 B10 B11 B12 B8A")
-_MSI = _common("B02 B03 B04 B08 B11 B12")
-_MSI_STACKS = {
-    13: _names("B01 B02 B03 B04 B05 B06 B07 B08 B8A B09 B10 B11 B12"),
-    12: _names("B01 B02 B03 B04 B05 B06 B07 B08 B8A B09 B11 B12"),
-    10: _names("B02 B03 B04 B05 B06 B07 B08 B8A B11 B12"),
-}
-_OLI_STACKS = {7: _names("B01 B02 B03 B04 B05 B06 B07"), 6: _names("B02 B03 B04 B05 B06 B07")}
-_TM_STACKS = {6: _names("B01 B02 B03 B04 B05 B07")}
-_LANDSAT = (2.75e-5, -0.2 / 2.75e-5)
-_NAIP_STACKS = {3: _names("red green blue"), 4: _names("red green blue nir")}
-_S1_STACKS = {1: ("VV",), 2: _names("VV VH"), 4: _names("VV VH VV_2 VH_2")}
+# EuroSAT moves B8A to the end. `bands.py` tells the two orders apart by where the dark cirrus band lies.
+EUROSAT_STACK = _bands("B01 B02 B03 B04 B05 B06 B07 B08 B09 B10 B11 B12 B8A")
+_SENTINEL_2_BANDS = _bands("B02 B03 B04 B08 B11 B12")
+_SENTINEL_2_STACKS = _stacks(
+    "B01 B02 B03 B04 B05 B06 B07 B08 B8A B09 B10 B11 B12",
+    "B01 B02 B03 B04 B05 B06 B07 B08 B8A B09 B11 B12",
+    "B02 B03 B04 B05 B06 B07 B08 B8A B11 B12",
+)
+_LANDSAT_SCALE = 2.75e-5
+_LANDSAT_OFFSET = -0.2 / _LANDSAT_SCALE
 
-SENSORS = {
-    sensor.name: sensor
-    for sensor in (
-        Sensor("sentinel2-l1c", "Sentinel-2", "reflectance", _MSI, _MSI_STACKS, 1e-4, None),
-        Sensor("sentinel2-l2a", "Sentinel-2", "reflectance", _MSI, _MSI_STACKS, 1e-4, None),
-        Sensor("landsat-c2", "Landsat", "reflectance", _common("B02 B03 B04 B05 B06 B07"), _OLI_STACKS, *_LANDSAT),
-        Sensor("landsat-c2-tm", "Landsat", "reflectance", _common("B01 B02 B03 B04 B05 B07"), _TM_STACKS, *_LANDSAT),
-        Sensor("naip", "NAIP", "display", stacks=_NAIP_STACKS),
-        Sensor("sentinel1", "Sentinel-1", "radar", stacks=_S1_STACKS),
-        Sensor("palsar2", "PALSAR-2", "radar", stacks={1: ("HH",), 2: _names("HH HV")}),
-    )
-}
-
-# Tried in order on a product's identifiers.
-_PRODUCT_NAMES = {
-    "landsat-c2": r"L[CO]0[89]_L2S[PR]_",
-    "landsat-c2-tm": r"L[TE]0[457]_L2S[PR]_",
-    "sentinel2-l1c": r"MSIL1C|S2MSI1C|sentinel-?s?2.*l1c",
-    "sentinel2-l2a": r"MSIL2A|S2MSI2A|sentinel-?s?2.*l2a",
-    "naip": r"\bm_\d{7}_[ns][ew]_\d\d_|(?<![a-z])naip(?![a-z])",
-}
+# Their `product_names` are tried in this order.
+_TABLE = (
+    Sensor(
+        name="landsat-c2",
+        title="Landsat",
+        kind="reflectance",
+        product_names=r"L[CO]0[89]_L2S[PR]_",
+        common_bands=_bands("B02 B03 B04 B05 B06 B07"),
+        stacks=_stacks("B01 B02 B03 B04 B05 B06 B07", "B02 B03 B04 B05 B06 B07"),
+        scale=_LANDSAT_SCALE,
+        offset=_LANDSAT_OFFSET,
+    ),
+    Sensor(
+        name="landsat-c2-tm",
+        title="Landsat",
+        kind="reflectance",
+        product_names=r"L[TE]0[457]_L2S[PR]_",
+        common_bands=_bands("B01 B02 B03 B04 B05 B07"),
+        stacks=_stacks("B01 B02 B03 B04 B05 B07"),
+        scale=_LANDSAT_SCALE,
+        offset=_LANDSAT_OFFSET,
+    ),
+    Sensor(
+        name="sentinel2-l1c",
+        title="Sentinel-2",
+        kind="reflectance",
+        product_names=r"MSIL1C|S2MSI1C|sentinel-?s?2.*l1c",
+        common_bands=_SENTINEL_2_BANDS,
+        stacks=_SENTINEL_2_STACKS,
+        scale=1e-4,
+        offset=None,
+    ),
+    Sensor(
+        name="sentinel2-l2a",
+        title="Sentinel-2",
+        kind="reflectance",
+        product_names=r"MSIL2A|S2MSI2A|sentinel-?s?2.*l2a",
+        common_bands=_SENTINEL_2_BANDS,
+        stacks=_SENTINEL_2_STACKS,
+        scale=1e-4,
+        offset=None,
+    ),
+    Sensor(
+        name="naip",
+        title="NAIP",
+        kind="display",
+        product_names=r"\bm_\d{7}_[ns][ew]_\d\d_|(?<![a-z])naip(?![a-z])",
+        stacks=_stacks("red green blue", "red green blue nir"),
+    ),
+    Sensor(name="sentinel1", title="Sentinel-1", kind="radar", stacks=_stacks("VV", "VV VH", "VV VH VV_2 VH_2")),
+    Sensor(name="palsar2", title="PALSAR-2", kind="radar", stacks=_stacks("HH", "HH HV")),
+)
+SENSORS = {sensor.name: sensor for sensor in _TABLE}
 
 
 def sensor_named(name: str) -> Sensor:
@@ -88,9 +123,9 @@ def recognise(identifiers: str, bands: Collection[str | None], integers: bool) -
         return SENSORS["sentinel1"]
     if {"HH", "HV"} & set(bands):
         return SENSORS["palsar2" if integers else "sentinel1"]
-    for name, pattern in _PRODUCT_NAMES.items():
-        if re.search(pattern, identifiers, re.IGNORECASE):
-            return SENSORS[name]
+    for sensor in SENSORS.values():
+        if sensor.product_names and re.search(sensor.product_names, identifiers, re.IGNORECASE):
+            return sensor
     if {"B8A", "B12", "SCL"} & set(bands) or re.search(r"T\d\d[A-Z]{3}_\d{8}T\d{6}", identifiers):
         return SENSORS["sentinel2-l1c" if "B10" in bands else "sentinel2-l2a"]
     return None

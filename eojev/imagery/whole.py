@@ -4,18 +4,17 @@ import logging
 import math
 import os
 from collections.abc import Sequence
-from typing import Any
 
+import numpy as np
 from PIL import Image
-from pydantic import ValidationError
 
-from d3_runtime import ImageError, NotEightBitError, check_image_size, explain, fetch_bytes, read_image
-from eojev.errors import InputError
-from eojev.imagery.discover import is_stac, open_product
-from eojev.imagery.recipes import decide_renderings, report
-from eojev.imagery.rendering import RenderOptions
+from d3_runtime import ImageError, NotEightBitError, check_image_size, fetch_bytes, read_image
+from eojev.imagery.discover import ImageLike, is_stac, open_product
+from eojev.imagery.grids import pixel_metres
+from eojev.imagery.locations import RASTER_SUFFIXES, is_web_address, suffix_of
+from eojev.imagery.recipes import report, scenes_of
+from eojev.imagery.rendering import BandsLike, RangeLike, RenderOptions
 from eojev.imagery.scene import Scene
-from eojev.imagery.storage import RASTER_SUFFIXES, suffix_of
 
 log = logging.getLogger(__name__)
 
@@ -23,78 +22,86 @@ MOST_PIXELS_SEEN = 1_638_400  # EO-Jev shrinks anything larger.
 
 
 def read(
-    source: Any,
+    source: ImageLike,
     *,
     sensor: str | None = None,
-    bands: Sequence[str | int] | str | None = None,
+    bands: BandsLike | None = None,
     scale: float | None = None,
     offset: float | None = None,
-    range: tuple[float, float] | None = None,
+    range: RangeLike | None = None,
 ) -> Image.Image:
-    """Any raster as a north-up RGB image at its native size, rendered as a run would render it.
+    """Read any raster as a north-up RGB image at its native size, rendered as a run would render it.
 
-    `source` is a file, a URL, a folder of one file per band, a STAC item, the bytes of a file, or an array.
+    Args:
+        source: A file, a URL, a folder with one file for each band, a STAC item, the bytes of a file, or an array.
+        sensor: Such as `"sentinel2-l2a"`, where the metadata does not say.
+        bands: The bands to show, by name or by number from 1.
+        scale: With `offset`, it makes value = (stored + offset) * scale.
+        offset: In stored units, such as -1000 for recent Sentinel-2 products.
+        range: The values to show as black and as white.
     """
-    options = render_options(sensor=sensor, bands=bands, scale=scale, offset=offset, range=range)
-    return picture_of(open_scenes([source], [options])[0])
+    options = RenderOptions.parse({"sensor": sensor, "bands": bands, "scale": scale, "offset": offset, "range": range})
+    (scene,) = open_scenes([source], [options])
+    return Image.fromarray(whole_picture(scene))
 
 
-def render_options(**given: Any) -> RenderOptions:
-    try:
-        return RenderOptions(**given)
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
+def open_scenes(images: Sequence[ImageLike], options: Sequence[RenderOptions]) -> list[Scene]:
+    """Scenes that will be seen together. The user is told how they are rendered."""
+    products = [open_product(_downloaded(image)) for image in images]
+    scenes = scenes_of(products, options)
+    report([(scene.product.name, scene.rendering) for scene in scenes])
+    return scenes
 
 
-def open_scenes(sources: Sequence[Any], options: Sequence[RenderOptions]) -> list[Scene]:
-    """Scenes that will be seen together, and so share any stretch."""
-    products = [open_product(_downloaded(source)) for source in sources]
-    renderings = decide_renderings([([product], each) for product, each in zip(products, options, strict=True)])
-    report([(product.name, rendering) for product, rendering in zip(products, renderings, strict=True)])
-    return [Scene(product, rendering) for product, rendering in zip(products, renderings, strict=True)]
-
-
-def picture_of(scene: Scene) -> Image.Image:
+def whole_picture(scene: Scene) -> np.ndarray:
+    """RGB [height, width, 3]."""
     try:
         check_image_size(scene.grid.width, scene.grid.height, scene.product.name)
     except ImageError as error:
         raise ImageError(f"{error}. Map a whole scene in chips with `eojev run --tile`") from None
-    return Image.fromarray(scene.read(scene.grid)[0])
+    pixels, _ = scene.read(scene.grid)
+    return pixels
 
 
 def warn_if_shrunk(scene: Scene) -> None:
     grid = scene.grid
-    if (shrink := math.sqrt(grid.width * grid.height / MOST_PIXELS_SEEN)) > 1:
-        size = grid.pixel_metres()
-        effect = (
-            f"from {size[0]:.3g} m to {size[0] * shrink:.3g} m a pixel or coarser"
-            if size
-            else f"{shrink:.1f} times or more"
-        )
-        log.warning(
-            "%s is %d x %d pixels, so the model sees it shrunk %s. To keep the detail, use `eojev run --tile`.",
-            *(scene.product.name, grid.width, grid.height, effect),
-        )
+    shrink = math.sqrt(grid.width * grid.height / MOST_PIXELS_SEEN)
+    if shrink <= 1:
+        return
+    if size := pixel_metres(grid):
+        effect = f"from {size[0]:.3g} m to {size[0] * shrink:.3g} m a pixel or coarser"
+    else:
+        effect = f"{shrink:.1f} times or more"
+    log.warning(
+        "%s is %d x %d pixels, so the model sees it shrunk %s. To keep the detail, use `eojev run --tile`.",
+        scene.product.name,
+        grid.width,
+        grid.height,
+        effect,
+    )
 
 
-def read_request_images(sources: Sequence[Any]) -> list[Image.Image]:
+def read_request_images(images: Sequence[ImageLike]) -> list[Image.Image]:
     """The images of one request. Files are rendered; pictures and arrays must be 8-bit already."""
-    files = {at: source for at, source in enumerate(sources) if isinstance(source, str | os.PathLike | bytes)}
-    scenes = dict(zip(files, open_scenes(list(files.values()), [RenderOptions()] * len(files)), strict=True))
-    for scene in scenes.values():
+    files = {at: image for at, image in enumerate(images) if isinstance(image, str | os.PathLike | bytes)}
+    scenes = open_scenes(list(files.values()), [RenderOptions()] * len(files))
+    rendered = {}
+    for at, scene in zip(files, scenes, strict=True):
         warn_if_shrunk(scene)
+        rendered[at] = Image.fromarray(whole_picture(scene))
     try:
-        return [picture_of(scenes[at]) if at in scenes else read_image(source) for at, source in enumerate(sources)]
+        return [rendered[at] if at in rendered else read_image(image) for at, image in enumerate(images)]
     except NotEightBitError as error:
         # An array has no metadata, and may be one chip of many, so a stretch of its own would mislead.
         raise NotEightBitError(f"{error}: use eojev.read(image, sensor=...) or eojev.read(image, range=...)") from None
 
 
-def _downloaded(source: Any) -> Any:
+def _downloaded(image: ImageLike) -> ImageLike:
     """Only large raster formats are worth reading by ranges, and not every server allows it."""
-    if isinstance(source, str) and source.startswith("data:"):
-        return fetch_bytes(source)
-    is_url = isinstance(source, str) and source.startswith(("http://", "https://"))
-    return (
-        fetch_bytes(source) if is_url and suffix_of(source) not in RASTER_SUFFIXES and not is_stac(source) else source
-    )
+    if not isinstance(image, str):
+        return image
+    if image.startswith("data:"):
+        return fetch_bytes(image)
+    if is_web_address(image) and suffix_of(image) not in RASTER_SUFFIXES and not is_stac(image):
+        return fetch_bytes(image)
+    return image

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import socket
 import threading
 import time
@@ -10,13 +11,15 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cachetools.func
 import numpy as np
 
-from eojev.errors import RunError, needs_extra
-from eojev.jobs.job import Job, Started
-from eojev.jobs.manifest import Escalation, Manifest, ModelIdentity
-from eojev.predict import Batch
-from eojev.sources import open_source
+from eojev.asking.predict import Batch
+from eojev.core.errors import RunError, needs_extra
+from eojev.jobs.job import Job, LocalExecutor
+from eojev.sources.kinds import open_source
+from eojev.store.identity import ModelIdentity
+from eojev.store.manifest import Manifest
 
 with needs_extra("cluster", "A run on several workers"):
     import dask.system
@@ -29,42 +32,46 @@ MOST_CHIPS_PER_TASK = 2_048
 TASKS_PER_WORKER = 2  # one running and one waiting
 
 
-class Identity(NamedTuple):
+class Agreement(NamedTuple):
     """What all workers must agree on."""
 
     model: ModelIdentity | None
-    escalation: Escalation | None
+    escalation: ModelIdentity | None
     fingerprints: dict[str, str]
     chips: int
 
     @classmethod
-    def of(cls, manifest: Manifest) -> "Identity":
+    def of(cls, manifest: Manifest) -> "Agreement":
         return cls(manifest.model, manifest.escalation, manifest.fingerprints, manifest.chips)
 
 
 class JobPlugin(distributed.WorkerPlugin):
     """Brings the job to every worker once, also to one that joins or restarts later."""
 
-    def __init__(self, job: Job, local_workers: int | None) -> None:
-        self.job, self.local_workers = job, local_workers
+    def __init__(self, job: Job, is_on_this_machine: bool) -> None:
+        self.job = job
+        self.is_on_this_machine = is_on_this_machine
 
-    def setup(self, worker: Any) -> None:
-        self.worker_name, self.lock = worker.name, threading.Lock()
-        self._started: Started | None = None
+    def setup(self, worker: distributed.Worker) -> None:
+        self.worker_name = worker.name
+        self.lock = threading.Lock()
+        self._executor: LocalExecutor | None = None
 
-    def started(self, like: Identity | None) -> Started:
+    def executor(self, like: Agreement | None) -> LocalExecutor:
         """Workers differ in their hardware, so all take the arithmetic of the first."""
-        if self._started is None:
+        if self._executor is None:
             job = self.job.following(like.model, like.escalation, "other workers") if like else self.job
-            if self.local_workers and (gpus := _count_gpus(job)):
-                job = job.on_device(f"cuda:{int(self.worker_name) % gpus}")
-            self._started = job.start(open_source(job.spec, job.task))
-        return self._started
+            gpus = _count_gpus() if self.is_on_this_machine and job.may_choose_a_gpu else 0
+            if gpus:
+                job = job.on_gpu(f"cuda:{int(str(self.worker_name)) % gpus}")
+            self._executor = job.start(open_source(job.spec, job.task))
+        return self._executor
 
 
-class Cluster:
-    def __init__(self, client: Any, plugin: str) -> None:
-        self._client, self._plugin = client, plugin
+class ClusterExecutor:
+    def __init__(self, client: distributed.Client, plugin: str) -> None:
+        self._client = client
+        self._plugin = plugin
         if not client.nthreads():
             log.warning("The scheduler has no workers yet; waiting for one.")
         log.info("The workers are loading the model...")
@@ -72,29 +79,31 @@ class Cluster:
 
     def batches(self, indices: np.ndarray) -> Generator[Batch]:
         running = distributed.as_completed(loop=self._client.loop)
-        identity, sent, chips_per_task = Identity.of(self.manifest), 0, self._batch_size
-        room, counted_at = 0, -np.inf
-        while sent < len(indices) or not running.is_empty():
-            if time.monotonic() - counted_at > 1:
-                room, counted_at = TASKS_PER_WORKER * max(1, len(self._client.nthreads())), time.monotonic()
-            while sent < len(indices) and running.count() < room:
+        agreement = Agreement.of(self.manifest)
+        # Workers come and go, but asking the scheduler after every task would be slow.
+        count_workers = cachetools.func.ttl_cache(ttl=1)(lambda: max(1, len(self._client.nthreads())))
+        unsent = indices
+        chips_per_task = self._batch_size
+        while len(unsent) or not running.is_empty():
+            most_tasks = TASKS_PER_WORKER * count_workers()
+            while len(unsent) and running.count() < most_tasks:
                 # Tasks shrink towards the end, so that the workers finish together.
-                size = max(1, min(chips_per_task, (len(indices) - sent) // room))
-                # They end where a local run's batches do, which keeps the rounding the same.
-                end = -(-(indices[sent + size - 1] + 1) // self._batch_size) * self._batch_size
-                stop = int(np.searchsorted(indices, end))
-                running.add(
-                    self._client.submit(_predict, self._plugin, identity, indices[sent:stop].copy(), pure=False)
-                )
-                sent = stop
+                size = self._to_a_batch_end(unsent, max(1, min(chips_per_task, len(unsent) // most_tasks)))
+                running.add(self._client.submit(_predict, self._plugin, agreement, unsent[:size].copy(), pure=False))
+                unsent = unsent[size:]
             batch, seconds = _result(next(running))
-            rate = len(batch.failures) / seconds
-            chips_per_task = int(min(rate * SECONDS_PER_TASK, 4 * chips_per_task, MOST_CHIPS_PER_TASK)) or 1
+            chips_in_time = int(len(batch) / seconds * SECONDS_PER_TASK)
+            chips_per_task = max(1, min(chips_in_time, 4 * chips_per_task, MOST_CHIPS_PER_TASK))
             yield batch
+
+    def _to_a_batch_end(self, indices: np.ndarray, size: int) -> int:
+        """`size` or more, so that a task ends where a local run's batch does. That keeps the rounding the same."""
+        end = math.ceil((indices[size - 1] + 1) / self._batch_size) * self._batch_size
+        return int(np.searchsorted(indices, end))
 
 
 @contextlib.contextmanager
-def cluster_for(job: Job, folder: Path, workers: int | None, scheduler: str | None) -> Iterator[Cluster]:
+def cluster_for(job: Job, folder: Path, workers: int | None, scheduler: str | None) -> Iterator[ClusterExecutor]:
     with contextlib.ExitStack() as stack:
         address = scheduler or stack.enter_context(_local_cluster(workers or 1))
         try:
@@ -103,13 +112,13 @@ def cluster_for(job: Job, folder: Path, workers: int | None, scheduler: str | No
             raise RunError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
         # A killed driver cannot unload its model. By this name, resuming replaces it and does not load a second.
         name = f"eojev-{socket.gethostname()}-{folder.resolve()}"
-        client.register_plugin(JobPlugin(job, None if scheduler else workers), name)
+        client.register_plugin(JobPlugin(job, is_on_this_machine=not scheduler), name)
         stack.callback(_unload, client, name)
-        yield Cluster(client, name)
+        yield ClusterExecutor(client, name)
 
 
 @contextlib.contextmanager
-def _local_cluster(workers: int) -> Iterator[Any]:
+def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
     threads = str(max(1, dask.system.cpu_count() // workers))
     settings = {
         # Dask would give each worker one thread for arithmetic.
@@ -137,27 +146,29 @@ def _local_cluster(workers: int) -> Iterator[Any]:
 
 
 def _introduce(plugin: str) -> tuple[Manifest, int]:
-    with _started(plugin) as started:
-        return started.manifest, started.predictor.batch_size
+    with _own_executor(plugin) as executor:
+        return executor.manifest, executor.predictor.batch_size
 
 
-def _predict(plugin: str, identity: Identity, indices: np.ndarray) -> tuple[Batch, float]:
-    with _started(plugin, identity) as started:
-        if Identity.of(started.manifest) != identity:
+def _predict(plugin: str, agreement: Agreement, indices: np.ndarray) -> tuple[Batch, float]:
+    with _own_executor(plugin, agreement) as executor:
+        if Agreement.of(executor.manifest) != agreement:
             raise RunError(f"the worker {distributed.get_worker().address} sees another model or source than the rest")
         start = time.perf_counter()
-        return Batch.joined(list(started.batches(indices))), time.perf_counter() - start
+        batch = Batch.joined(list(executor.batches(indices)))
+        return batch, time.perf_counter() - start
 
 
 @contextlib.contextmanager
-def _started(plugin: str, like: Identity | None = None) -> Iterator[Started]:
+def _own_executor(plugin: str, like: Agreement | None = None) -> Iterator[LocalExecutor]:
     """A worker may have many threads, but its one model already fills the device."""
-    own: Any = distributed.get_worker().plugins[plugin]
+    own = distributed.get_worker().plugins[plugin]
+    assert isinstance(own, JobPlugin)
     with own.lock:
-        yield own.started(like)
+        yield own.executor(like)
 
 
-def _result(future: Any) -> Any:
+def _result(future: distributed.Future) -> Any:
     try:
         return future.result()
     except (distributed.KilledWorker, distributed.CancelledError) as error:
@@ -166,15 +177,13 @@ def _result(future: Any) -> Any:
         ) from None
 
 
-def _unload(client: Any, plugin: str) -> None:
+def _unload(client: distributed.Client, plugin: str) -> None:
     """Frees the model on a cluster that outlives the run."""
     with contextlib.suppress(OSError):  # The scheduler may be what failed.
         client.unregister_worker_plugin(plugin)
 
 
-def _count_gpus(job: Job) -> int:
-    if job.on_device("cuda:0") == job:
-        return 0
-    import torch
+def _count_gpus() -> int:
+    import torch  # A worker that only calls a server never needs it.
 
     return torch.cuda.device_count()

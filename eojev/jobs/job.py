@@ -1,4 +1,4 @@
-"""Everything that a process needs to take part in a run. It holds no pixels and no model, so it travels well."""
+"""Everything that a process needs to take part in a run. It holds no model, so it travels well."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
@@ -7,15 +7,36 @@ from typing import Protocol
 import numpy as np
 
 from d3_runtime import ImageEncoder
-from eojev.errors import InputError
-from eojev.heads.head import Head
-from eojev.jobs.manifest import Escalation, Manifest, ModelIdentity
-from eojev.jobs.plan import Plan
-from eojev.models import Loader, ModelChoice, following, is_server
-from eojev.predict import Batch, Cascade, Predictor
-from eojev.sources import Source, SourceSpec
-from eojev.task import Task
-from eojev.trust.policy import Policy
+from eojev.asking.cascade import Cascade
+from eojev.asking.loaders import Loader, following, may_choose_a_gpu, on_gpu
+from eojev.asking.predict import Batch, Predictor
+from eojev.core.errors import InputError
+from eojev.overlays.head import Head
+from eojev.overlays.policy import Policy
+from eojev.sources.base import Source
+from eojev.sources.spec import SourceSpec
+from eojev.store.identity import ModelIdentity
+from eojev.store.manifest import Manifest
+from eojev.store.plan import Plan
+from eojev.tasks.task import Task
+
+
+class Executor(Protocol):
+    """What computes a run's chips: this process, or a cluster."""
+
+    @property
+    def manifest(self) -> Manifest: ...
+
+    def batches(self, indices: np.ndarray) -> Generator[Batch]: ...
+
+
+@dataclass(frozen=True)
+class LocalExecutor:
+    manifest: Manifest
+    predictor: Predictor
+
+    def batches(self, indices: np.ndarray) -> Generator[Batch]:
+        return self.predictor.batches(indices)
 
 
 @dataclass(frozen=True)
@@ -28,53 +49,34 @@ class Job:
     policy: Policy | None = None
     load_escalation: Loader | None = None
 
-    def start(self, source: Source) -> "Started":
+    def start(self, source: Source) -> LocalExecutor:
         """Load the models."""
-        model, manifest, cascade = self.load_model(), Manifest.of(source, self.plan), None
-        if (self.plan.fast or (self.head and self.head.needs_model)) and not isinstance(model, ImageEncoder):
+        model = self.load_model()
+        head_reads_a_network = self.head is not None and any(spec.is_from_a_network for spec in self.head.features)
+        if (self.plan.fast or head_reads_a_network) and not isinstance(model, ImageEncoder):
             raise InputError(f"{model.name} gives answers only; --head and --fast need the features of a local model")
-        manifest.model = ModelIdentity.of(model)
+        cascade = None
         if self.load_escalation and self.head and self.policy:
             second = model if self.load_escalation == self.load_model else self.load_escalation()
             cascade = Cascade(self.head, self.policy, second)
-            identity = ModelIdentity.of(second)
-            manifest.escalation = Escalation(model=identity, head=self.head.fingerprint, policy=self.policy.fingerprint)
-        return Started(manifest, Predictor(source, model, self.plan, cascade))
+        escalation = ModelIdentity.of(cascade.model) if cascade else None
+        manifest = Manifest.of(source, self.plan).with_models(ModelIdentity.of(model), escalation)
+        return LocalExecutor(manifest, Predictor(source, model, self.plan, cascade))
 
-    def following(self, model: ModelIdentity | None, escalation: Escalation | None, whose: str) -> "Job":
+    def following(self, model: ModelIdentity | None, escalation: ModelIdentity | None, whose: str) -> "Job":
         """Models that were given no dtype get the recorded arithmetic."""
         first = following(self.load_model, model.arithmetic, whose) if model else self.load_model
         second = self.load_escalation
         if second == self.load_model:
             second = first
         elif second and escalation:
-            second = following(second, escalation.model.arithmetic, whose)
+            second = following(second, escalation.arithmetic, whose)
         return replace(self, load_model=first, load_escalation=second)
 
-    def on_device(self, device: str) -> "Job":
-        """Local models that were left to choose their device get this one."""
-
-        def placed(loader: Loader | None) -> Loader | None:
-            if isinstance(loader, ModelChoice) and loader.device in (None, "cuda") and not is_server(loader.name):
-                return replace(loader, device=device)
-            return loader
-
-        return replace(self, load_model=placed(self.load_model), load_escalation=placed(self.load_escalation))  # type: ignore[arg-type]
-
-
-class Workforce(Protocol):
-    """This process, or a cluster."""
-
     @property
-    def manifest(self) -> Manifest: ...
+    def may_choose_a_gpu(self) -> bool:
+        return may_choose_a_gpu(self.load_model) or may_choose_a_gpu(self.load_escalation)
 
-    def batches(self, indices: np.ndarray) -> Generator[Batch]: ...
-
-
-@dataclass(frozen=True)
-class Started:
-    manifest: Manifest
-    predictor: Predictor
-
-    def batches(self, indices: np.ndarray) -> Generator[Batch]:
-        return self.predictor.batches(indices)
+    def on_gpu(self, device: str) -> "Job":
+        second = on_gpu(self.load_escalation, device) if self.load_escalation else None
+        return replace(self, load_model=on_gpu(self.load_model, device), load_escalation=second)

@@ -1,47 +1,51 @@
 """`eojev.run`"""
 
-import contextlib
-import logging
 import os
-import time
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from d3_runtime import DecisionModel
-from eojev.errors import InputError, RunError
-from eojev.export.backdrop import save_backdrops
-from eojev.heads.head import Head, HeadLike
+from eojev.asking.loaders import Loader, ModelLike, loader_of
+from eojev.asking.models import DEFAULT_MODEL, Device, DType, is_server
+from eojev.core.errors import InputError
+from eojev.core.features import FeatureSpec
+from eojev.core.files import PathLike
 from eojev.imagery.recipes import report
-from eojev.jobs import applied
-from eojev.jobs.folder import RunFolder
-from eojev.jobs.job import Job, Workforce
-from eojev.jobs.manifest import Manifest
-from eojev.jobs.plan import Plan
-from eojev.models import DEFAULT_MODEL, ModelLike, is_server, loader_of
-from eojev.predict import Batch
-from eojev.progress import progress
-from eojev.results import Results
-from eojev.sources import Source, SourceSpec, open_source
-from eojev.task import Task, TaskLike
-from eojev.trust.policy import Policy, PolicyLike
-
-log = logging.getLogger(__name__)
-
-SECONDS_PER_PART = 15
-ROWS_PER_PART = 4_096
-FAILURES_IN_A_ROW = 32  # of a remote source, before it counts as gone
+from eojev.imagery.rendering import BandsLike, RangeLike
+from eojev.jobs.execution import execute
+from eojev.jobs.job import Job
+from eojev.overlays.head import Head, HeadLike
+from eojev.overlays.policy import Policy, PolicyLike
+from eojev.results.handle import Results
+from eojev.sources.base import Source
+from eojev.sources.inputs import SourceLike
+from eojev.sources.kinds import open_source
+from eojev.sources.spec import ByView, LengthLike, SourceSpec
+from eojev.store.folder import RunFolder
+from eojev.store.plan import Plan
+from eojev.tasks.task import Task, TaskLike
 
 
 def run(
-    source: Any,
+    source: SourceLike,
     task: TaskLike | None = None,
     *,
-    out: str | os.PathLike[str],
+    out: PathLike,
     model: ModelLike = DEFAULT_MODEL,
-    device: Any = None,
-    dtype: Any = None,
+    device: Device = None,
+    dtype: DType = None,
     quantize: str | None = None,
+    tile: LengthLike | None = None,
+    stride: LengthLike | None = None,
+    features: PathLike | None = None,
+    margin: LengthLike | None = None,
+    aoi: PathLike | None = None,
+    min_valid: float | None = None,
+    max_cloud: float | None = None,
+    sensor: ByView[str] = None,
+    bands: ByView[BandsLike] = None,
+    scale: ByView[float] = None,
+    offset: ByView[float] = None,
+    range: ByView[RangeLike] = None,
     head: HeadLike | None = None,
     policy: PolicyLike | None = None,
     escalate: bool | ModelLike = False,
@@ -49,122 +53,86 @@ def run(
     band_statistics: bool = True,
     workers: int | None = None,
     scheduler: str | None = None,
-    **options: Any,
 ) -> Results:
-    """Answer a task's questions for every chip of `source`, in the folder `out`. Called again, it resumes.
+    """Answer a task's questions for every chip of a source. Called again, it resumes.
 
-    `source` is a path, pattern or URL, a list of them, or a dict of views of one ground. `model` is a loaded model
-    or its name. The other arguments are the options of `eojev run`, and so are `options`: tile, stride, features,
-    margin, aoi, min_valid, max_cloud, sensor, bands, scale, offset and range.
-
-    With no `dtype`, the arithmetic is the one that the resumed run, or else the policy, or else the head has recorded.
+    Args:
+        source: A path, pattern, URL, NumPy array, PIL image or pystac item; a list of them; or a dict of views of one
+            ground, such as `{"pre": ..., "post": ...}`.
+        task: A dict, a YAML or JSON file, or the name of a bundled task. JSON Lines rows may bring their own.
+        out: The run's folder.
+        model: A loaded model, or what `eojev.load` takes.
+        device: As for `eojev.load`.
+        dtype: As for `eojev.load`. The default is what the resumed run, or else the policy or the head, has recorded.
+        quantize: As for `eojev.load`.
+        tile: Cut scenes into chips of this many pixels (`64`) or metres (`"640m"`).
+        stride: The step between tiles. The default is `tile`.
+        features: A vector file. Each feature gets a chip, at least `tile` in size.
+        margin: The context around a feature. The default is a quarter of its size.
+        aoi: A vector file. Only the chips that touch its area are made.
+        min_valid: Skip chips with a smaller share of valid ground, from 0 to 1.
+        max_cloud: Skip chips with a larger share of cloud, from 0 to 1.
+        sensor: As for `eojev.read`. This and the next four also take a dict with a value for each named source.
+        bands: As for `eojev.read`.
+        scale: As for `eojev.read`.
+        offset: As for `eojev.read`.
+        range: As for `eojev.read`.
+        head: Answers the questions that it was taught. Only what it reads is computed for those.
+        policy: Marks the answers that it accepts.
+        escalate: Ask the model, or this other one, wherever the policy does not accept the head's answer.
+        fast: Only compute quick features to teach a head on, and ask nothing.
+        band_statistics: Read every band, for heads to use.
+        workers: The number of processes on this machine, one for each GPU.
+        scheduler: The address of a Dask cluster.
     """
-    head, policy = Head.load(head) if head else None, Policy.load(policy) if policy else None
+    head = Head.load(head) if head else None
+    policy = Policy.load(policy) if policy else None
     if escalate and not (head and policy):
         raise InputError("--escalate needs --head and --policy: the policy says which of the head's answers stand")
     if workers is not None and (scheduler or workers < 1):
         raise InputError("give either --workers, from 1 up, or --scheduler")
     if (workers or scheduler) and (isinstance(model, DecisionModel) or isinstance(escalate, DecisionModel)):
         raise InputError("each worker loads the model itself, so give its name or folder, not a loaded model")
-    chips = open_source(SourceSpec.parse(source, **options), Task() if task is None else Task.load(task))
+    spec = SourceSpec.parse(
+        source,
+        tile=tile,
+        stride=stride,
+        features=features,
+        margin=margin,
+        aoi=aoi,
+        min_valid=min_valid,
+        max_cloud=max_cloud,
+        sensor=sensor,
+        bands=bands,
+        scale=scale,
+        offset=offset,
+        range=range,
+    )
+    chips = open_source(spec, Task.load(task))
     if not chips.questions:
         raise InputError("a run needs a task (-t), unless its source is rows with their own questions")
-    report(chips.renderings)
-    folder, load_model = RunFolder(Path(out).expanduser()), loader_of(model, device, dtype, quantize)
-    load_second = load_model if escalate is True else None
-    if not isinstance(escalate, bool):
-        is_local_name = isinstance(escalate, str | os.PathLike) and not is_server(escalate)
-        load_second = loader_of(escalate, *([device, dtype, quantize] if is_local_name else []))
-    with folder.locked(), contextlib.ExitStack() as stack:
-        earlier = Manifest.read(folder.path) if (folder.path / "manifest.json").exists() else None
-        plan = _plan(chips, earlier, head, fast, band_statistics)
-        job = _following_records(Job(chips.spec, chips.task, plan, load_model, head, policy, load_second), earlier)
-        head = head or (Head.load(folder.applied("head")) if folder.applied("head").exists() else None)
-        # Once before the model takes its time to load, and once with it.
-        _check(folder, expected := Manifest.of(chips, plan), head, policy)
-        workforce = _workforce(job, chips, folder, workers, scheduler, stack)
-        _check(folder, manifest := workforce.manifest, head, policy)
-        if differences := list(expected.source_differences(manifest)):
-            raise RunError(f"the workers do not see the same source as this process: {differences[0]}")
-        remaining = folder.unfinished(len(chips))
-        if earlier and len(remaining) < len(chips):
-            # The finished chips are as it says. If it says nothing of their arithmetic, this run cannot.
-            manifest = manifest.with_arithmetic_of(earlier)
-        folder.write_manifest(manifest)
-        folder.track_files(chips, remaining)
-        folder.results_file.unlink(missing_ok=True)
-        applied.store(folder, head, policy)
-        if chips.attributes:
-            folder.write_attributes(chips.attributes)
-        if len(remaining) < len(chips):
-            log.info("Resuming: %d of %d chips are done.", len(chips) - len(remaining), len(chips))
-        with contextlib.closing(workforce.batches(remaining)) as batches:
-            _store(batches, folder, chips, len(chips) - len(remaining))
-        stack.close()
-        results = applied.rebuild(folder, manifest)
-        save_backdrops(folder, chips, results.table)
-        results.save()
-    return results
+    report(chips.viewer.renderings)
+
+    load_model = loader_of(model, device, dtype, quantize)
+    load_escalation: Loader | None
+    if isinstance(escalate, bool):
+        load_escalation = load_model if escalate else None
+    elif isinstance(escalate, str | os.PathLike) and not is_server(escalate):
+        load_escalation = loader_of(escalate, device, dtype, quantize)
+    else:
+        load_escalation = loader_of(escalate)
+    job = Job(spec, chips.task, _plan(chips, head, fast, band_statistics), load_model, head, policy, load_escalation)
+    return execute(job, chips, RunFolder(Path(out).expanduser()), workers, scheduler)
 
 
-def _plan(source: Source, earlier: Manifest | None, head: Head | None, fast: bool, band_statistics: bool) -> Plan:
-    """With a head, only what it needs. A run that already computes more goes on doing so."""
-    features = [*(head.features if head else source.band_names if band_statistics else ()), *["fast"] * fast]
-    unanswered = [name for name in source.questions if not (fast or (head and name in head.questions))]
-    plan = Plan.of(source.questions, unanswered, features)
-    return earlier.plan if earlier and earlier.plan.covers(plan) else plan
-
-
-def _following_records(job: Job, earlier: Manifest | None) -> Job:
-    if earlier:
-        return job.following(earlier.model, earlier.escalation, "run so far")
-    if job.policy:
-        return job.following(job.policy.binding.model, None, "policy")
-    if job.head:
-        return job.following(job.head.description.binding.model, None, "head")
-    return job
-
-
-def _check(folder: RunFolder, manifest: Manifest, head: Head | None, policy: Policy | None) -> None:
-    folder.refuse_changes(manifest)
-    applied.check_fit(manifest, head, policy)
-
-
-def _workforce(
-    job: Job, source: Source, folder: RunFolder, workers: int | None, scheduler: str | None, stack: contextlib.ExitStack
-) -> Workforce:
-    if not (workers or scheduler):
-        return job.start(source)
-    from eojev.jobs.cluster import cluster_for
-
-    return stack.enter_context(cluster_for(job, folder.path, workers, scheduler))
-
-
-def _store(batches: Iterable[Batch], folder: RunFolder, source: Source, done: int) -> None:
-    waiting: list[Batch] = []
-    saved_at, rows, failures = time.monotonic(), 0, 0
-
-    def save() -> None:
-        if waiting:
-            part = Batch.joined(waiting)
-            folder.add_part(part.rows, part.features)
-            waiting.clear()
-
-    try:
-        with progress(None, "Chips", total=len(source), initial=done, unit="chip") as bar:
-            for batch in batches:
-                waiting.append(batch)
-                rows += len(batch.rows)
-                bar.update(len(batch.failures))
-                if rows >= ROWS_PER_PART or time.monotonic() - saved_at > SECONDS_PER_PART:
-                    save()
-                    saved_at, rows = time.monotonic(), 0
-                for failure in batch.failures:
-                    failures = failures + 1 if failure else 0
-                if source.spec.is_remote and failures >= FAILURES_IN_A_ROW:
-                    raise RunError(
-                        f"stopped after {failures} chips in a row failed ({batch.failures[-1]}). "
-                        "The finished ones are kept: run the same command again, with a new URL if it has expired"
-                    )
-    finally:
-        save()  # also on Ctrl-C
+def _plan(source: Source, head: Head | None, fast: bool, band_statistics: bool) -> Plan:
+    """With a head, only what it needs."""
+    features: list[FeatureSpec] = []
+    if head:
+        features += head.features
+    elif band_statistics:
+        features += source.viewer.band_features
+    if fast:
+        return Plan.of(source.questions, (), [*features, FeatureSpec("fast")])
+    left_to_the_model = [name for name in source.questions if not (head and name in head.questions)]
+    return Plan.of(source.questions, left_to_the_model, features)

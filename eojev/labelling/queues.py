@@ -1,59 +1,90 @@
 """Which chips to show a person. Each queue returns chip numbers in the order to label them."""
 
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eojev.errors import InputError
-from eojev.jobs.features import feature_sizes, gather_features
-from eojev.results import Results
+from eojev.core.errors import InputError
+from eojev.overlays.view import RunView
+
+log = logging.getLogger(__name__)
 
 MOST_CLUSTERED = 10_000
-CLUSTER_DIMENSIONS = 32
+CLUSTERED_KINDS = ("last", "fast", "colour")  # the first that the run has
 
 
-def random_queue(results: Results, usable: np.ndarray, needing: np.ndarray, count: int, seed: int) -> np.ndarray:
+@dataclass(frozen=True)
+class Candidates:
+    view: RunView
+    questions: Sequence[str]
+    rows: pa.Table  # the usable ones of those questions
+    open_rows: pa.Table  # those of them that need a label
+    needing: np.ndarray  # the chips that have an open row
+    labelled: np.ndarray  # the other chips that have a label
+
+    @classmethod
+    def of(cls, view: RunView, table: pa.Table, questions: Sequence[str]) -> "Candidates":
+        """`table` is the run's, with the labels that count."""
+        rows = table.filter((pc.field("status") == "ok") & pc.field("question").isin(questions))
+        open_rows = rows.filter(pc.field("label").is_null())
+        for name in questions:
+            if view.head:  # Its training chips have labels somewhere, and could not judge it anyway.
+                is_trained = pc.field("digest").isin(view.head.trained_on(name, directly=True))
+                open_rows = open_rows.filter(~((pc.field("question") == name) & is_trained))
+        needing = np.unique(open_rows["chip"].to_numpy())
+        with_a_label = rows.filter(pc.field("label").is_valid())["chip"].to_numpy()
+        return cls(view, questions, rows, open_rows, needing, np.setdiff1d(with_a_label, needing))
+
+
+def random_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray:
     """The start of one fixed shuffle of the run, long enough to hold `count` chips that need labels.
 
     Chips that have labels stay in it. Skipping them would bias the audit against whatever was labelled first.
     """
-    shuffled = np.random.default_rng(seed).permutation(results.manifest.chips)
-    shuffled = shuffled[np.isin(shuffled, usable)]
-    return shuffled[: np.flatnonzero(np.isin(shuffled, needing))[:count][-1] + 1]
+    view = candidates.view
+    view.refuse_unfinished()
+    if failed := view.statuses().get("error"):
+        log.warning("%d chips failed and cannot be drawn. If you mend them later, extend the audit.", failed)
+    shuffled = np.random.default_rng(seed).permutation(view.manifest.chips)
+    shuffled = shuffled[np.isin(shuffled, np.union1d(candidates.needing, candidates.labelled))]
+    places_needing = np.flatnonzero(np.isin(shuffled, candidates.needing))[:count]
+    return shuffled[: places_needing[-1] + 1]
 
 
-def uncertain_queue(rows: pa.Table, count: int) -> np.ndarray:
+def uncertain_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray:
     """Answers that a policy did not accept come first, and then the least probable."""
-    rows = rows.filter(pc.field("answer").is_valid())
+    rows = candidates.open_rows.filter(pc.field("answer").is_valid())
     if not len(rows):
         raise InputError("the run has no answers to be unsure of yet; start with --diverse, and teach a head")
     order = np.lexsort((rows["probability"].to_numpy(), rows["accepted"].fill_null(False).to_numpy()))
     chips = rows["chip"].to_numpy()[order]
-    return chips[np.sort(np.unique(chips, return_index=True)[1])[:count]]
+    _, first_places = np.unique(chips, return_index=True)
+    return chips[np.sort(first_places)[:count]]
 
 
-def diverse_queue(results: Results, needing: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> np.ndarray:
+def diverse_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray:
     """The most typical chip of each cluster of features, from the largest clusters that have no label yet."""
-    from sklearn.cluster import KMeans
-    from sklearn.decomposition import PCA
-    from sklearn.metrics import pairwise_distances
-    from sklearn.preprocessing import scale
+    from eojev.stats.clusters import most_typical_first  # scikit-learn is slow to import.
 
-    rng = np.random.default_rng(seed)
-    chips = np.union1d(rng.permutation(needing)[:MOST_CLUSTERED], rng.permutation(labelled)[:count])
-    files = results.folder.feature_files()
-    sizes = feature_sizes(files)
-    if (name := next((name for name in ("last", "fast", "colour") if name in sizes), None)) is None:
+    store = candidates.view.parts.features
+    specs = [spec for kind in CLUSTERED_KINDS for spec in store.sizes if spec.kind == kind]
+    if not specs:
         raise InputError("the run stored no features of images, so no chip is more diverse than another")
-    x = gather_features(files, {name: sizes[name]}, chips)[name]
-    x = scale(np.nan_to_num(x).astype(float))
-    if min(x.shape) > CLUSTER_DIMENSIONS:
-        x = PCA(CLUSTER_DIMENSIONS, random_state=seed).fit_transform(x)
-    is_new = np.isin(chips, needing)
-    clusters = KMeans(min(count + np.sum(~is_new), len(np.unique(x, axis=0))), random_state=seed).fit(x)
-    distances = pairwise_distances(x, clusters.cluster_centers_)[np.arange(len(x)), clusters.labels_]
-    by_distance = np.argsort(distances, kind="stable")
-    is_typical = np.isin(np.arange(len(x)), by_distance[np.unique(clusters.labels_[by_distance], return_index=True)[1]])
-    is_known = np.isin(clusters.labels_, clusters.labels_[~is_new])
-    order = np.lexsort((-np.bincount(clusters.labels_)[clusters.labels_], is_known, ~is_typical))
-    return chips[order[is_new[order]][:count]]
+    rng = np.random.default_rng(seed)
+    some_needing = rng.permutation(candidates.needing)[:MOST_CLUSTERED]
+    some_labelled = rng.permutation(candidates.labelled)[:count]
+    chips = np.union1d(some_needing, some_labelled)
+    spec = specs[0]
+    features = store.gather({spec: store.sizes[spec]}, chips).joined([spec])
+    return chips[most_typical_first(np.nan_to_num(features), np.isin(chips, some_labelled), count, seed)]
+
+
+QUEUES: dict[str, Callable[[Candidates, int, int], np.ndarray]] = {
+    "random": random_queue,
+    "uncertain": uncertain_queue,
+    "diverse": diverse_queue,
+}

@@ -5,26 +5,23 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eojev.errors import InputError
-from eojev.options import OptionMatcher, is_export, loosely, why_unmatched
-from eojev.questions import Questions, TaskQuestion
-from eojev.table import positions_of
-
-if TYPE_CHECKING:
-    from eojev.results import Chips
+from eojev.core.errors import InputError
+from eojev.labels.columns import BIASED_DRAWS, CANT_TELL, LABELS, RANDOM_DRAW
+from eojev.store.chip_index import ChipIndex
+from eojev.store.table import positions_of
+from eojev.tasks.options import OptionMatcher, is_export, loosely, why_unmatched
+from eojev.tasks.questions import Questions, TaskQuestion
 
 log = logging.getLogger(__name__)
 
-LABELS = pa.schema({"chip": pa.int64(), "question": pa.string(), "label": pa.string(), "draw": pa.string()})
-CANT_TELL = "can't tell"
 CANT_TELL_SPELLINGS = ("can'ttell", "can\N{RIGHT SINGLE QUOTATION MARK}ttell", "canttell", "cannottell", "?")
-DRAWS = ("random", "uncertain", "diverse")
+DRAWS = (RANDOM_DRAW, *BIASED_DRAWS)
+LEAST_COVER = 0.5  # of a chip, for a polygon's label or a raster's to count
 
 
 @dataclass(frozen=True)
@@ -33,35 +30,22 @@ class Sheet:
 
     origin: str
     ids: Sequence[str]
-    columns: Mapping[str, Sequence[Any]]  # by question
+    labels: Mapping[str, Sequence[object]]  # by question
     draws: Mapping[str, Sequence[str]]  # by question
-    keys: Sequence[str] = ()  # from the review page: see `Chips.keys_of`
+    keys: Sequence[str] = ()  # from the review page: see `ChipIndex.keys_of`
 
 
-def match_sheet(sheet: Sheet, run: "Chips") -> pa.Table:
-    chips = _chips(sheet, run)
+def match_sheet(sheet: Sheet, index: ChipIndex) -> pa.Table:
+    chips = _chips(sheet, index)
     tables = [LABELS.empty_table()]
-    for name, cells in sheet.columns.items():
-        question, positions = run.manifest.questions[name], positions_of(run.table, name, chips)
-        if question.number:
-            _refuse_mixed_decimals(sheet.origin, name, cells)
-        options = run.table["options"].take(pa.array(positions, mask=positions < 0)).to_pylist()
-        matcher = functools.cache(functools.partial(label_matcher, question))
-        labels = []
-        for id, cell, own, position in zip(sheet.ids, cells, options, positions, strict=True):
-            try:
-                labels.append(matcher(own and tuple(own))("" if cell is None else str(cell)))
-                if labels[-1] and position < 0:
-                    raise InputError("this chip was not asked that question")
-            except InputError as error:
-                raise InputError(f"{sheet.origin}: {name} of {id}: {error}") from None
-        table = pa.table(
-            [chips, pa.repeat(name, len(chips)), pa.array(labels, pa.string()), _draws(sheet, name)], schema=LABELS
-        )
-        tables.append(table.filter(pc.field("label").is_valid()))
-    if not sum(map(len, tables)):
+    for name in sheet.labels:
+        labels = pa.array(_keys(sheet, name, chips, index), pa.string())
+        table = pa.table([chips, pa.repeat(name, len(chips)), labels, _draws(sheet, name)], schema=LABELS)
+        tables.append(table.filter(labels.is_valid()))
+    matched = pa.concat_tables(tables)
+    if not len(matched):
         raise InputError(f"{sheet.origin} has no labels for this run's chips")
-    return pa.concat_tables(tables)
+    return matched
 
 
 def question_columns(origin: str, header: Sequence[str], questions: Questions) -> dict[str, int]:
@@ -89,8 +73,12 @@ def question_columns(origin: str, header: Sequence[str], questions: Questions) -
 def draw_columns(header: Sequence[str], questions: Iterable[str]) -> dict[str, int]:
     """An export has one for each question, and a label file one for all."""
     names = [loosely(name) for name in header]
-    found = {name: [each for each in (loosely(f"{name}_draw"), "draw") if each in names] for name in questions}
-    return {name: names.index(columns[0]) for name, columns in found.items() if columns}
+    found: dict[str, int] = {}
+    for question in questions:
+        for wanted in (loosely(f"{question}_draw"), "draw"):
+            if wanted in names:
+                found.setdefault(question, names.index(wanted))
+    return found
 
 
 def label_matcher(question: TaskQuestion, own_options: tuple[str, ...] | None = None) -> Callable[[str], str | None]:
@@ -103,7 +91,8 @@ def label_matcher(question: TaskQuestion, own_options: tuple[str, ...] | None = 
         if not text.strip():
             return None
         # A leading apostrophe keeps a spreadsheet from running the cell.
-        if (key := options.key_for(text) or options.key_for(text.removeprefix("'"))) is not None:
+        key = options.key_for(text) or options.key_for(text.removeprefix("'"))
+        if key is not None:
             return key
         if loosely(text) in CANT_TELL_SPELLINGS:
             return CANT_TELL
@@ -112,7 +101,28 @@ def label_matcher(question: TaskQuestion, own_options: tuple[str, ...] | None = 
     return key_for
 
 
-def _refuse_mixed_decimals(origin: str, name: str, cells: Sequence[Any]) -> None:
+def _keys(sheet: Sheet, name: str, chips: np.ndarray, index: ChipIndex) -> list[str | None]:
+    """The option key or number of each of the sheet's cells for one question. None for an empty cell."""
+    question, cells = index.questions[name], sheet.labels[name]
+    if question.number:
+        _refuse_mixed_decimals(sheet.origin, name, cells)
+    positions = positions_of(index.table, name, chips)
+    own_options = index.table["options"].take(pa.array(positions, mask=positions < 0)).to_pylist()
+    matcher_for = functools.cache(functools.partial(label_matcher, question))
+    keys = []
+    for id, cell, options, position in zip(sheet.ids, cells, own_options, positions, strict=True):
+        matcher = matcher_for(tuple(options) if options else None)
+        try:
+            key = None if cell is None else matcher(str(cell))
+            if key and position < 0:
+                raise InputError("this chip was not asked that question")
+        except InputError as error:
+            raise InputError(f"{sheet.origin}: {name} of {id}: {error}") from None
+        keys.append(key)
+    return keys
+
+
+def _refuse_mixed_decimals(origin: str, name: str, cells: Sequence[object]) -> None:
     """Beside 12,5, the number 1.250 is over a thousand."""
     if any("," in str(cell) for cell in cells):
         for cell in cells:
@@ -120,10 +130,12 @@ def _refuse_mixed_decimals(origin: str, name: str, cells: Sequence[Any]) -> None
                 raise InputError(f"{origin}: {name} has decimal commas, so {cell} is unclear; write no thousands marks")
 
 
-def _chips(sheet: Sheet, run: "Chips") -> np.ndarray:
-    known = run.table["id"].combine_chunks()
+def _chips(sheet: Sheet, index: ChipIndex) -> np.ndarray:
+    known = index.table["id"].combine_chunks()
     ids = pa.array(sheet.ids, pa.string())
-    tidied = pc.replace_substring(pc.replace_substring_regex(pc.utf8_trim_whitespace(ids), "^'", ""), "\\", "/")
+    tidied = pc.utf8_trim_whitespace(ids)
+    tidied = pc.replace_substring_regex(tidied, "^'", "")
+    tidied = pc.replace_substring(tidied, "\\", "/")
     rows = pc.coalesce(pc.index_in(ids, known), pc.index_in(tidied, known))
     if rows.null_count:
         unknown = ids.filter(rows.is_null())
@@ -132,16 +144,17 @@ def _chips(sheet: Sheet, run: "Chips") -> np.ndarray:
             f"the run's ids look like {known[0].as_py() if len(known) else ''!r}"
         )
     if any(sheet.keys):
-        for id, given, own in zip(sheet.ids, sheet.keys, run.keys_of(run.table.take(rows)), strict=True):
+        for id, given, own in zip(sheet.ids, sheet.keys, index.keys_of(index.table.take(rows)), strict=True):
             if given.strip() and given.strip().lower() != own:
                 raise InputError(
                     f"{sheet.origin} was made for another scene or grid: its {id} is other ground than this run's"
                 )
-    return run.table["chip"].take(rows).to_numpy()
+    return index.table["chip"].take(rows).to_numpy()
 
 
 def _draws(sheet: Sheet, question: str) -> pa.Array:
-    draws = [text.strip().lower() or None for text in sheet.draws.get(question) or [""] * len(sheet.ids)]
+    written = sheet.draws.get(question) or [""] * len(sheet.ids)
+    draws = [text.strip().lower() or None for text in written]
     if unknown := set(draws) - {None, *DRAWS}:
         raise InputError(f"{sheet.origin}: draw is {', '.join(DRAWS)} or empty, not {unknown.pop()!r}")
     return pa.array(draws, pa.string())

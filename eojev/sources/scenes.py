@@ -1,95 +1,120 @@
 """The base of the sources that cut chips out of scenes."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import shapely
+from odc.geo import CRS
+from odc.geo.geobox import GeoBox
 
-from eojev.errors import InputError
-from eojev.imagery.discover import open_product
-from eojev.imagery.grid import WGS84, Grid, in_degrees
+from eojev.core.errors import InputError
+from eojev.imagery import grids
 from eojev.imagery.product import Product
-from eojev.imagery.recipes import decide_renderings
+from eojev.imagery.projection import WGS84, in_degrees
+from eojev.imagery.recipes import scenes_of
 from eojev.imagery.scene import Scene
-from eojev.sources.base import Ground, Source
+from eojev.sources.base import SceneStack, Source
+from eojev.sources.inputs import open_input
+from eojev.sources.listing import list_images
 from eojev.sources.spec import SourceSpec
 from eojev.sources.vectors import Vectors, read_vectors
-from eojev.sources.views import views_of
-from eojev.task import Task
+from eojev.sources.viewer import Viewer
+from eojev.sources.views import View, views_of
+from eojev.tasks.task import Task
 
-log = logging.getLogger(__name__)
+# A few small footprints say little about how bright a scene is.
+PIXELS_SAMPLED_AROUND = 256
 
 
 class SceneSource(Source):
-    def __init__(self, spec: SourceSpec, task: Task, locations: Sequence[str], focus: Vectors | None = None) -> None:
+    def __init__(self, spec: SourceSpec, task: Task, focus: Vectors | None = None) -> None:
         """`focus` is where the chips will be, if not everywhere. Only that part of a scene is sampled."""
         super().__init__(spec, task)
+        inputs = spec.inputs if spec.names else list_images(spec.inputs).values()
         self.aoi = read_vectors(spec.aoi) if spec.aoi else None
-        products = [open_product(location) for location in locations]
-        self.views = views_of(spec, task)
-        names = spec.names or _distinct_names(products)
-        by_name = dict(zip(names, products, strict=True))
-        shown = (
-            [(by_name[view.source], view) for view in self.views]
-            if spec.names
-            else [(product, view) for product in products for view in self.views]
-        )
+        products = [open_input(each) for each in inputs]
+        views = views_of(spec, task)
         area = _area_to_sample(self.aoi or focus, products)
-        renderings = decide_renderings([([product], view.options) for product, view in shown], area)
-        scenes = [Scene(product, rendering) for (product, _), rendering in zip(shown, renderings, strict=True)]
         if spec.names:
-            _check_same_ground(scenes)
-        each = len(self.views)
-        self.grounds = [
-            Ground(name, tuple(scenes[number * each : (number + 1) * each]))
-            for number, name in enumerate([" and ".join(names)] if spec.names else names)
-        ]
-        self._describe([("" if spec.names else ground.name, ground.views) for ground in self.grounds])
-        self._scenes = {name: scene for (name, _), scene in zip(self.renderings, scenes, strict=True)}
-        systems = {ground.grid.crs for ground in self.grounds} - {None}
-        self.crs = systems.pop() if len(systems) == 1 else WGS84 if systems else None
-        for ground in self.grounds:
-            if spec.max_cloud is not None and not any(view.cloud_band for view in ground.views):
-                raise InputError(f"--max-cloud needs a cloud mask, and {ground.name} has no band SCL or QA_PIXEL")
+            self.stacks = [_stack_of_named(dict(zip(spec.names, products, strict=True)), views, area)]
+            self.viewer = Viewer(spec, views, {"": self.stacks[0].scenes})
+        else:
+            self.stacks = _stack_of_each(products, views, area)
+            self.viewer = Viewer(spec, views, {stack.name: stack.scenes for stack in self.stacks})
+        self.crs = _shared_crs(self.stacks)
+        for stack in self.stacks:
+            if spec.max_cloud is not None and not any(scene.cloud_band for scene in stack.scenes):
+                raise InputError(f"--max-cloud needs a cloud mask, and {stack.name} has no band SCL or QA_PIXEL")
 
-    def fingerprints(self) -> dict[str, str]:
-        prints = {name: scene.fingerprint() for name, scene in self._scenes.items()}
-        return prints | ({"area of interest": self.aoi.fingerprint()} if self.aoi else {})
+    def _fingerprints(self) -> dict[str, str]:
+        titles = [title for title, _ in self.viewer.renderings]
+        scenes = [scene for stack in self.stacks for scene in stack.scenes]
+        found = {title: scene.fingerprint for title, scene in zip(titles, scenes, strict=True)}
+        if self.aoi:
+            found["area of interest"] = self.aoi.fingerprint()
+        return found
 
-    def _in_output_crs(self, geometry: shapely.Geometry, grid: Grid) -> shapely.Geometry | None:
+    def _geometry_of(self, grid: GeoBox) -> shapely.Geometry | None:
+        """Its outline in the CRS of the results."""
         if grid.crs is None:
             return None
-        return geometry if grid.crs == self.crs else in_degrees(geometry, grid.crs)
+        outline = grids.outline(grid)
+        return outline if grid.crs == self.crs else in_degrees(outline, grid.crs)
 
 
-def _area_to_sample(focus: Vectors | None, products: Sequence[Product]) -> Grid | None:
-    if focus is None:
-        return None
-    grids = [product.lead.grid for product in products]
-    near = [(grid, shapes) for grid in grids if len(shapes := focus.overlapping(grid))]
-    if not near:
-        raise focus.nothing_overlaps(products[0].name, grids[0])
-    if len({grid.bounds for grid, _ in near}) > 1 and len(products) > 2:
-        return None
-    grid, shapes = near[0]
-    # With room around it: a few small features say little about how bright the scene is.
-    return grid.cropped_to(shapely.box(*shapely.total_bounds(shapes)).buffer(256 * grid.transform.a).bounds)
-
-
-def _check_same_ground(scenes: Sequence[Scene]) -> None:
-    first = scenes[0]
+def _stack_of_named(products: dict[str, Product], views: Sequence[View], area: GeoBox | None) -> SceneStack:
+    scenes = scenes_of([products[view.source] for view in views], [view.options for view in views], area)
     for scene in scenes[1:]:
-        pair = f"{first.product.name} and {scene.product.name}"
-        if first.grid.crs is None or scene.grid.crs is None:
-            if first.grid != scene.grid:
-                raise InputError(f"{pair} cannot be aligned: they need a CRS each, or no CRS and the same size")
-        elif not shapely.make_valid(first.grid.footprint_on(scene.grid)).intersection(scene.grid.footprint()).area:
-            raise InputError(f"{pair} do not overlap, so they cannot be views of the same ground")
+        _check_same_ground(scenes[0], scene)
+    return SceneStack(" and ".join(products), tuple(scenes))
 
 
-def _distinct_names(products: Sequence[Product]) -> list[str]:
+def _stack_of_each(products: Sequence[Product], views: Sequence[View], area: GeoBox | None) -> list[SceneStack]:
+    shown = [product for product in products for _ in views]
+    options = [view.options for _ in products for view in views]
+    scenes = iter(scenes_of(shown, options, area))
+    return [SceneStack(name, tuple(next(scenes) for _ in views)) for name in _scene_names(products)]
+
+
+def _scene_names(products: Sequence[Product]) -> list[str]:
     stems = [Path(product.name).stem for product in products]
     counts = Counter(stems)
     return [stem if counts[stem] == 1 else f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
+
+
+def _shared_crs(stacks: Sequence[SceneStack]) -> CRS | None:
+    """Degrees, where the scenes have several."""
+    systems = {str(stack.grid.crs) for stack in stacks if stack.grid.crs}
+    if len(systems) > 1:
+        return WGS84
+    return CRS(systems.pop()) if systems else None
+
+
+def _area_to_sample(focus: Vectors | None, products: Sequence[Product]) -> GeoBox | None:
+    if focus is None:
+        return None
+    near = []
+    for product in products:
+        shapes = focus.overlapping(product.lead.grid)
+        if len(shapes):
+            near.append((product.lead.grid, shapes))
+    if not near:
+        raise focus.nothing_overlaps(products[0].name, products[0].lead.grid)
+    extents = {tuple(grid.boundingbox) for grid, _ in near}
+    if len(extents) > 1 and len(products) > 2:
+        return None
+    grid, shapes = near[0]
+    with_room = shapely.box(*shapely.total_bounds(shapes)).buffer(PIXELS_SAMPLED_AROUND * grid.transform.a)
+    return grids.cropped_to(grid, with_room.bounds)
+
+
+def _check_same_ground(first: Scene, other: Scene) -> None:
+    pair = f"{first.product.name} and {other.product.name}"
+    if first.grid.crs is None or other.grid.crs is None:
+        if first.grid != other.grid:
+            raise InputError(f"{pair} cannot be aligned: they need a CRS each, or no CRS and the same size")
+        return
+    outline = shapely.make_valid(grids.outline_on(first.grid, other.grid))
+    if not outline.intersection(grids.outline(other.grid)).area:
+        raise InputError(f"{pair} do not overlap, so they cannot be views of the same ground")

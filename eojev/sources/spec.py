@@ -1,23 +1,26 @@
 """Everything that says which chips a run covers. Small, and enough to open the source again."""
 
-import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self, TypeAlias, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from odc.geo.geobox import GeoBox
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from d3_runtime import explain, without_secrets
-from eojev.errors import InputError
-from eojev.imagery.grid import Grid
-from eojev.imagery.rendering import RenderOptions
-from eojev.imagery.storage import PICTURE_SUFFIXES, RASTER_SUFFIXES, is_remote
-from eojev.imagery.whole import render_options
+from d3_runtime import without_secrets
+from eojev.core.errors import InputError, validating_input
+from eojev.core.files import PathLike
+from eojev.imagery.grids import pixel_metres
+from eojev.imagery.locations import IMAGE_SUFFIXES, is_remote
+from eojev.imagery.rendering import BandsLike, RangeLike, RenderOptions
+from eojev.sources.inputs import InMemory, Input, SourceLike, absolute, parse_inputs
 
 ALL_VIEWS = ""
-LARGEST_CHIP = 4096
-_NAMED = re.compile(r"([^\W\d][\w-]*)=(.+)", re.DOTALL)
+
+T = TypeVar("T")
+ByView: TypeAlias = T | Mapping[str, T] | None  # one value for all sources, or one for each that is named
+LengthLike: TypeAlias = int | str  # pixels, or metres as in "640m"
 
 
 class Length(NamedTuple):
@@ -25,122 +28,141 @@ class Length(NamedTuple):
     in_metres: bool
 
     def __str__(self) -> str:
-        return f"{self.amount:g}{'m' if self.in_metres else ''}"
+        return f"{self.amount:g}m" if self.in_metres else f"{self.amount:g}"
 
-    def pixels(self, grid: Grid) -> tuple[int, int]:
+    def pixels(self, grid: GeoBox) -> tuple[int, int]:
         """Across and down. These differ for metres on a grid in degrees."""
         if not self.in_metres:
             return int(self.amount), int(self.amount)
-        if (size := grid.pixel_metres()) is None:
+        size = pixel_metres(grid)
+        if size is None:
             raise InputError(f"{self} is in metres, but the imagery has no CRS; give the size in pixels")
         return round(self.amount / size[0]), round(self.amount / size[1])
 
 
-def _length(given: Any) -> Any:
+def _parse_length(given: Any) -> Any:
     if given is None or isinstance(given, list | tuple):
         return given
-    match = re.fullmatch(r"(\d+)\s*(?:px)?|(\d*\.?\d+)\s*(k?m)", str(given).strip().lower())
-    if not match:
-        raise ValueError(f"{given!r} is neither pixels, such as 64, nor metres, such as 640m")
-    return (
-        Length(int(match[1]), False) if match[1] else Length(float(match[2]) * (1000 if match[3] == "km" else 1), True)
-    )
+    text = str(given).strip().lower()
+    if pixels := re.fullmatch(r"(\d+)\s*(px)?", text):
+        return Length(int(pixels[1]), in_metres=False)
+    if metres := re.fullmatch(r"(\d*\.?\d+)\s*(k?m)", text):
+        unit = 1000 if metres[2] == "km" else 1
+        return Length(float(metres[1]) * unit, in_metres=True)
+    raise ValueError(f"{given!r} is neither pixels, such as 64, nor metres, such as 640m")
 
 
-OptionalLength = Annotated[Length | None, BeforeValidator(_length)]
+OptionalLength = Annotated[Length | None, BeforeValidator(_parse_length)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class SourceSpec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True)
 
-    locations: tuple[str, ...]
-    names: tuple[str, ...] = ()  # one for each location, if they are views of the same ground
+    inputs: tuple[Input, ...]
+    names: tuple[str, ...] = ()  # one for each input, if they are views of the same ground
     tile: OptionalLength = None
     stride: OptionalLength = None
     margin: OptionalLength = None
-    features: str | None = None
+    footprints: str | None = None  # the vector file that users give as `features`
     aoi: str | None = None
     min_valid: Share = 0.0
     max_cloud: Share | None = None
     render: dict[str, RenderOptions] = {}  # by view name
 
     @classmethod
-    def parse(cls, source: Any, **options: Any) -> "SourceSpec":
-        """`source` is a location, a list of them (`NAME=location` for views), or a dict of views."""
-        names, locations = _split_names(source)
-        render: dict[str, dict[str, Any]] = {}
-        for key in RenderOptions.model_fields:
-            for view, value in _by_view(options.pop(key, None)).items():
-                if view != ALL_VIEWS and view not in names:
-                    raise InputError(f"--{key} names {view!r}, but no source is called that")
-                render.setdefault(view, {})[key] = value
-        for key in ("features", "aoi"):
-            options[key] = options.get(key) and _absolute(options[key])
-        try:
-            return cls(
-                locations=tuple(map(_absolute, locations)),
-                names=tuple(names),
-                render={view: render_options(**given) for view, given in render.items()},
-                **{key: value for key, value in options.items() if value is not None},
-            )
-        except ValidationError as error:
-            raise InputError(explain(error)) from None
+    def parse(
+        cls,
+        source: SourceLike,
+        *,
+        tile: LengthLike | None = None,
+        stride: LengthLike | None = None,
+        features: PathLike | None = None,
+        margin: LengthLike | None = None,
+        aoi: PathLike | None = None,
+        min_valid: float | None = None,
+        max_cloud: float | None = None,
+        sensor: ByView[str] = None,
+        bands: ByView[BandsLike] = None,
+        scale: ByView[float] = None,
+        offset: ByView[float] = None,
+        range: ByView[RangeLike] = None,
+    ) -> "SourceSpec":
+        """From the arguments of `eojev.run`."""
+        names, inputs = parse_inputs(source)
+        rendering = {"sensor": sensor, "bands": bands, "scale": scale, "offset": offset, "range": range}
+        fields = {
+            "inputs": inputs,
+            "names": names,
+            "tile": tile,
+            "stride": stride,
+            "margin": margin,
+            "footprints": absolute(features) if features else None,
+            "aoi": absolute(aoi) if aoi else None,
+            "min_valid": min_valid or 0.0,
+            "max_cloud": max_cloud,
+            "render": _render_by_view(rendering, names),
+        }
+        with validating_input():
+            return cls.model_validate(fields)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.stride and (self.features or not self.tile):
+        if self.stride and (self.footprints or not self.tile):
             raise ValueError("--stride goes with --tile, and not with --features")
-        if self.margin and not self.features:
+        if self.margin and not self.footprints:
             raise ValueError("--margin goes with --features")
-        if self.aoi and not (self.tile or self.features):
+        if self.aoi and not self.cuts_chips:
             raise ValueError("--aoi goes with --tile or --features")
         return self
+
+    @property
+    def cuts_chips(self) -> bool:
+        return bool(self.tile or self.footprints)
+
+    @property
+    def locations(self) -> list[str]:
+        """The inputs that are paths or URLs."""
+        return [each for each in self.inputs if isinstance(each, str)]
 
     @property
     def is_remote(self) -> bool:
         return any(map(is_remote, self.locations))
 
-    def refuse_to_overwrite(self, path: Path, unless_in: Path | None = None) -> None:
+    def with_inputs(self, source: SourceLike) -> "SourceSpec":
+        """The same options for other imagery."""
+        names, inputs = parse_inputs(source)
+        return self.model_copy(update={"inputs": inputs, "names": names})
+
+    def for_storage(self) -> "SourceSpec":
+        """With no access token, and no pixels."""
+        inputs = [without_secrets(each) if isinstance(each, str) else InMemory(each.name) for each in self.inputs]
+        footprints = self.footprints and without_secrets(self.footprints)
+        aoi = self.aoi and without_secrets(self.aoi)
+        return self.model_copy(update={"inputs": tuple(inputs), "footprints": footprints, "aoi": aoi})
+
+    def refuse_to_overwrite(self, path: Path) -> None:
         """An output must not replace a source's file, or an image in a source's folder."""
         target = path.resolve()
-        is_image = target.suffix.lower() in PICTURE_SUFFIXES | RASTER_SUFFIXES
-        if not target.exists() or (unless_in and target.is_relative_to(unless_in.resolve())):
+        if not target.exists():
             return
-        for location in filter(None, (*self.locations, self.features, self.aoi)):
-            source = Path(location if Path(location).exists() else location.partition("#")[0]).resolve()
-            if target == source or (is_image and (target.is_relative_to(source) or target.match(location))):
+        is_image = target.suffix.lower() in IMAGE_SUFFIXES
+        for location in filter(None, (*self.locations, self.footprints, self.aoi)):
+            without_layer = location if Path(location).exists() else location.partition("#")[0]
+            source = Path(without_layer).resolve()
+            is_among_its_images = is_image and (target.is_relative_to(source) or target.match(location))
+            if target == source or is_among_its_images:
                 raise InputError(f"{path} is part of the source; write to another file")
 
-    def without_secrets(self) -> "SourceSpec":
-        files = {
-            key: value and without_secrets(value) for key, value in (("features", self.features), ("aoi", self.aoi))
-        }
-        return self.model_copy(update={"locations": tuple(map(without_secrets, self.locations)), **files})
 
-
-def _split_names(source: Any) -> tuple[list[str], list[str]]:
-    if isinstance(source, Mapping):
-        return list(map(str, source)), list(map(os.fspath, source.values()))
-    given = [source] if isinstance(source, str | os.PathLike) else source
-    if not isinstance(given, Sequence) or not all(isinstance(each, str | os.PathLike) for each in given):
-        raise InputError("a source is a path or URL, a list of them, or a dict such as {'pre': ..., 'post': ...}")
-    texts = [os.fspath(each) for each in given]
-    # A folder may well be called year=2024.
-    named = [match for text in texts if (match := _NAMED.fullmatch(text)) and not os.path.exists(text)]  # noqa: PTH110 (a long URL must not raise)
-    if not named:
-        return [], texts
-    if len(named) < len(texts) or len({match[1] for match in named}) < len(named):
-        raise InputError("name every source differently (pre=a.tif post=b.tif), or name none")
-    return [match[1] for match in named], [match[2] for match in named]
-
-
-def _by_view(given: Any) -> dict[str, Any]:
-    if isinstance(given, Mapping):
-        return dict(given)
-    return {} if given is None else {ALL_VIEWS: given}
-
-
-def _absolute(location: Any) -> str:
-    text = os.fspath(location)
-    return text if is_remote(text) or text.startswith("data:") else os.path.abspath(Path(text).expanduser())  # noqa: PTH100 (keeps symlinks)
+def _render_by_view(options: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, RenderOptions]:
+    by_view: dict[str, dict[str, Any]] = {}
+    for option, given in options.items():
+        if given is None:
+            continue
+        values = given if isinstance(given, Mapping) else {ALL_VIEWS: given}
+        for view, value in values.items():
+            if view != ALL_VIEWS and view not in names:
+                raise InputError(f"--{option} names {view!r}, but no source is called that")
+            by_view.setdefault(view, {})[option] = value
+    return {view: RenderOptions.parse(given) for view, given in by_view.items()}

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eojev.errors import InputError
+from eojev.core.errors import InputError
 from eojev.imagery.rendering import RenderOptions
 from eojev.sources.spec import ALL_VIEWS, SourceSpec
-from eojev.task import Task
+from eojev.tasks.task import Task
 
 UNNAMED = ""
 
@@ -20,22 +20,26 @@ class View(NamedTuple):
 def views_of(spec: SourceSpec, task: Task, sources: Sequence[str] | None = None) -> list[View]:
     """`sources` are the names of the imagery at hand, by default those in `spec`."""
     sources = spec.names if sources is None else sources
-    for_all = task.render.overridden_by(spec.render.get(ALL_VIEWS, RenderOptions()))
+    for_all = task.render.overridden_by(spec.render.get(ALL_VIEWS))
     if not task.views:
         return [View(name, name, for_all.overridden_by(spec.render.get(name))) for name in sources or [UNNAMED]]
+
     wanted = list(dict.fromkeys(view.source for view in task.views.values() if view.source))
     example = " ".join(f"{name}=FILE" for name in wanted) or "one source, without a name"
-    first = next(iter(wanted or sources), UNNAMED)  # what an unnamed source, and a view without one, stand for
-    if unknown := [name for name in sources if name not in (first, *wanted)]:
-        raise InputError(f"the task shows no source called {unknown[0]!r}; it takes {example}")
+    # What an unnamed source, and a view without one, stand for.
+    default = next(iter(wanted or sources), UNNAMED)
+    for name in sources:
+        if name not in (default, *wanted):
+            raise InputError(f"the task shows no source called {name!r}; it takes {example}")
+    at_hand = sources or [default]
     views = []
     for name, view in task.views.items():
-        source = view.source or first
-        if source not in (sources or [first]):
+        needed = view.source or default
+        if needed not in at_hand:
             if view.optional:
                 continue
-            raise InputError(f"the task's view {name!r} needs the source {source!r}; it takes {example}")
-        source = source if sources else UNNAMED
+            raise InputError(f"the task's view {name!r} needs the source {needed!r}; it takes {example}")
+        source = needed if sources else UNNAMED
         options = for_all.overridden_by(view.render).overridden_by(spec.render.get(source))
         # A view's bands are what tells it from the other views of its source.
         views.append(View(name, source, options.overridden_by(RenderOptions(bands=view.render.bands))))

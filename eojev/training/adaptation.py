@@ -1,66 +1,138 @@
 """`eojev.adapt`"""
 
 import contextlib
-import hashlib
 import logging
 import os
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from d3_runtime import explain
-from eojev.errors import InputError, RunError, needs_extra
-from eojev.files import locked
-from eojev.imagery.recipes import report
-from eojev.jobs.manifest import ModelIdentity
-from eojev.labels import LabelsLike
-from eojev.models import DEFAULT_MODEL, following, is_server, loader_of
-from eojev.progress import progress
-from eojev.sources import Source, SourceSpec, open_source
-from eojev.task import Task, TaskLike
-from eojev.training.dataset import Labelled, split
-from eojev.training.examples import Curriculum, is_about_position
-from eojev.training.folder import Training, TrainingFolder
+from eojev.asking.loaders import Loader, following, loader_of
+from eojev.asking.models import DEFAULT_MODEL, Device, DType, is_server
+from eojev.core.errors import InputError, needs_extra, validating_input
+from eojev.core.files import PathLike, locked
+from eojev.imagery.rendering import BandsLike, RangeLike
+from eojev.labels.reading import LabelsLike
+from eojev.sources.inputs import SourceLike
+from eojev.sources.spec import ByView, LengthLike, SourceSpec
+from eojev.store.identity import ModelIdentity
+from eojev.tasks.task import Task, TaskLike
+from eojev.training.data import TrainingData
+from eojev.training.folder import TrainingFolder, TrainingRecord
 from eojev.training.recipe import Recipe
-from eojev.training.targets import is_ordered
 
 with needs_extra("train", "eojev adapt"):
     from accelerate import Accelerator
 
+    from eojev.training.loop import train
     from eojev.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-SECONDS_BETWEEN_SAVES = 60
-VALIDATIONS = 4
-QUESTIONS_DESCRIBED = 12
+USUAL = Recipe()
 
 
 def adapt(
-    source: Any,
+    source: SourceLike,
     task: TaskLike | None = None,
     *,
-    out: str | os.PathLike[str],
-    model: str | os.PathLike[str] = DEFAULT_MODEL,
-    device: Any = None,
-    dtype: Any = None,
+    out: PathLike,
+    model: PathLike = DEFAULT_MODEL,
+    device: Device = None,
+    dtype: DType = None,
     labels: LabelsLike | None = None,
-    validation: Any = None,
-    replay: str | os.PathLike[str] | None = None,
-    **options: Any,
+    validation: SourceLike | None = None,
+    replay: PathLike | None = None,
+    steps: int | None = None,
+    batch_size: int = USUAL.batch_size,
+    learning_rate: float = USUAL.learning_rate,
+    text_rank: int = USUAL.text_rank,
+    merger_rank: int = USUAL.merger_rank,
+    vision_rank: int = USUAL.vision_rank,
+    replay_share: float = USUAL.replay_share,
+    flips: bool = USUAL.flips,
+    validation_share: float = USUAL.validation_share,
+    validate_every: int | None = None,
+    seed: int = USUAL.seed,
+    tile: LengthLike | None = None,
+    stride: LengthLike | None = None,
+    features: PathLike | None = None,
+    margin: LengthLike | None = None,
+    aoi: PathLike | None = None,
+    min_valid: float | None = None,
+    max_cloud: float | None = None,
+    sensor: ByView[str] = None,
+    bands: ByView[BandsLike] = None,
+    scale: ByView[float] = None,
+    offset: ByView[float] = None,
+    range: ByView[RangeLike] = None,
 ) -> list[dict[str, Any]] | None:
-    """Fine-tune `model` on the labelled chips of `source`, and write the merged checkpoint to `out`. It resumes.
+    """Fine-tune a model with LoRA on the labelled chips of a source, and write the merged checkpoint. It resumes.
 
-    `options` are those of `eojev adapt`. Returns the validation history or, in all but the first process of an
-    `accelerate launch`, None.
+    Returns the validation history or, in all but the first process of an `accelerate launch`, None.
+
+    Args:
+        source: As for `eojev.run`.
+        task: As for `eojev.run`.
+        out: The folder of the new checkpoint.
+        model: The name or folder of the model to start from.
+        device: As for `eojev.load`.
+        dtype: As for `eojev.load`.
+        labels: A file, `"QUESTION=FILE"`, a data frame, a dict by id, or a list of those. The default is the source's.
+        validation: A source of labelled chips to judge by, which are never trained on.
+        replay: JSON Lines rows of general questions. The default is a bundled list.
+        steps: The default makes three passes over the labels.
+        batch_size: The questions in a step, over all processes.
+        learning_rate: Its peak, after the warm-up.
+        text_rank: That of the text tower's adapters. 0 freezes it.
+        merger_rank: That of the merger's adapters. 0 freezes it.
+        vision_rank: That of the vision tower's adapters. 0 freezes it.
+        replay_share: The share of each batch that is general questions.
+        flips: Flip and turn the images, except for questions about position.
+        validation_share: Without `validation`, the share of the groups of chips to hold out.
+        validate_every: In steps. The default is a quarter of them.
+        seed: For the adapters, the split and the order of the examples.
+        tile: As for `eojev.run`.
+        stride: As for `eojev.run`.
+        features: As for `eojev.run`.
+        margin: As for `eojev.run`.
+        aoi: As for `eojev.run`.
+        min_valid: As for `eojev.run`.
+        max_cloud: As for `eojev.run`.
+        sensor: As for `eojev.run`.
+        bands: As for `eojev.run`.
+        scale: As for `eojev.run`.
+        offset: As for `eojev.run`.
+        range: As for `eojev.run`.
     """
-    try:
-        recipe = Recipe(**{name: options.pop(name) for name in list(options) if name in Recipe.model_fields})
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
+    with validating_input():
+        recipe = Recipe(
+            steps=steps,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            text_rank=text_rank,
+            merger_rank=merger_rank,
+            vision_rank=vision_rank,
+            replay_share=replay_share,
+            flips=flips,
+            validation_share=validation_share,
+            validate_every=validate_every,
+            seed=seed,
+        )
+    spec = SourceSpec.parse(
+        source,
+        tile=tile,
+        stride=stride,
+        features=features,
+        margin=margin,
+        aoi=aoi,
+        min_valid=min_valid,
+        max_cloud=max_cloud,
+        sensor=sensor,
+        bands=bands,
+        scale=scale,
+        offset=offset,
+        range=range,
+    )
     if not isinstance(model, str | os.PathLike) or is_server(model):
         raise InputError("adapt takes the name or folder of a local model; a server has no weights to train")
     accelerator = Accelerator(cpu=str(device) == "cpu")
@@ -71,89 +143,37 @@ def adapt(
     with contextlib.ExitStack() as stack:
         stack.callback(accelerator.end_training)
         saved = folder.saved()
-        task = Task() if task is None else Task.load(task)
-        everything = Labelled.of(open_source(SourceSpec.parse(source, **options), task), labels)
-        report(everything.source.renderings)
-        unseen = Labelled.of(open_source(SourceSpec.parse(validation, **options), task), None) if validation else None
-        if unseen is not None and not len(unseen):
-            raise InputError("no chip of --validation has a label; it takes class folders or rows with answers")
-        training, unseen = split(everything, unseen, recipe.validation_share, recipe.seed)
-        general = open_source(SourceSpec.parse(replay), Task()) if replay else None
-        steps = recipe.steps_for(len(training))
-        log.info("Training on %d questions for %d steps, and validating on %d.", len(training), steps, len(unseen))
-        for name, question in list(everything.source.questions.items())[:QUESTIONS_DESCRIBED]:
-            fixed = not recipe.flips or is_about_position(name, task.state, everything.source.questions)
-            options_are = "ordered" if is_ordered(question) else "unordered"
-            log.info(
-                "%s: %s options; images are %s.", name, options_are, "not flipped" if fixed else "flipped and turned"
-            )
+        data = TrainingData.read(spec, Task.load(task), labels, validation, replay, recipe)
+        data.announce(recipe)
         if accelerator.is_main_process:
             stack.enter_context(locked(folder.path))
         load_model = loader_of(model, accelerator.device if accelerator.num_processes > 1 else device, dtype)
-        if saved and saved.data.model:
-            load_model = following(load_model, saved.data.model.arithmetic, "training so far")
-        loaded = load_model()
-        data = training.manifest.model_copy(update={"model": ModelIdentity.of(loaded)})
-        record = Training(recipe=recipe, data=data, labels=_digest(training, unseen, general))
-        trainer = Trainer(loaded, recipe, steps, accelerator)
-        if saved:
-            if found := "".join(f"\n  {difference}" for difference in saved.differences(record)):
-                raise RunError(
-                    f"{folder.path} holds a different training:{found}\nUse the earlier settings, or another folder."
-                )
-            trainer.restore(folder.state())
-            record = saved
-            log.info("Resuming after step %d.", record.step)
-        accelerator.wait_for_everyone()
-        _train(trainer, Curriculum(training, recipe, general), unseen, record, steps, folder, accelerator)
-        if not accelerator.is_main_process:
-            return None
-        log.info("Merging the adapters...")
-        folder.finish(record, lambda staging: trainer.adapters.write_merged(staging, folder.path.resolve().name))
-    return record.history
+        return _adapt(load_model, data, recipe, saved, folder, accelerator)
 
 
-def _train(
-    trainer: Trainer,
-    curriculum: Curriculum,
-    validation: Labelled,
-    record: Training,
-    steps: int,
+def _adapt(
+    load_model: Loader,
+    data: TrainingData,
+    recipe: Recipe,
+    saved: TrainingRecord | None,
     folder: TrainingFolder,
     accelerator: Accelerator,
-) -> None:
-    def validate() -> None:
-        if len(validation):
-            record.history.append(entry := {"step": record.step, **trainer.validate(validation)})
-            log.info(
-                "Step %d: validation accuracy %.1f%%, log loss %.3f",
-                record.step,
-                100 * entry["accuracy"],
-                entry["log_loss"],
-            )
-
-    if not record.step:
-        validate()
-    slots = range(accelerator.process_index, record.recipe.batch_size, accelerator.num_processes)
-    every, saved_at = record.recipe.validate_every or -(-steps // VALIDATIONS), time.monotonic()
-    bar = progress(
-        range(record.step, steps), "Steps", initial=record.step, total=steps, disable=not accelerator.is_main_process
-    )
-    with bar, ThreadPoolExecutor(1) as reader:
-        upcoming = reader.submit(curriculum.examples, record.step, slots)
-        for step in bar:
-            examples, upcoming = upcoming.result(), reader.submit(curriculum.examples, step + 1, slots)
-            bar.set_postfix(loss=trainer.step(step, examples), refresh=False)
-            record.step = step + 1
-            if record.step % every == 0 or record.step == steps:
-                validate()
-            if accelerator.is_main_process and (
-                record.step == steps or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES
-            ):
-                folder.save(record, trainer.state())
-                saved_at = time.monotonic()
-
-
-def _digest(training: Labelled, validation: Labelled, replay: Source | None) -> str:
-    labelled = [each.rows.select(["digest", "question", "label"]).to_pydict() for each in (training, validation)]
-    return hashlib.sha256(repr([labelled, replay and replay.fingerprints()]).encode()).hexdigest()[:16]
+) -> list[dict[str, Any]] | None:
+    if saved and saved.data.model:
+        load_model = following(load_model, saved.data.model.arithmetic, "training so far")
+    model = load_model()
+    manifest = data.training.manifest.with_models(ModelIdentity.of(model))
+    record = TrainingRecord(recipe=recipe, data=manifest, labels=data.digest())
+    trainer = Trainer(model, recipe, recipe.steps_for(len(data.training)), accelerator)
+    if saved:
+        folder.refuse_changes(saved, record)
+        trainer.restore(folder.state())
+        record = saved
+        log.info("Resuming after step %d.", record.step)
+    accelerator.wait_for_everyone()
+    record = train(trainer, data, record, folder, accelerator)
+    if not accelerator.is_main_process:
+        return None
+    log.info("Merging the adapters...")
+    folder.finish(record, lambda staging: trainer.adapters.write_merged(staging, folder.path.resolve().name))
+    return record.history

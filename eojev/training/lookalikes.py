@@ -5,25 +5,37 @@ images that merely look alike, so the best matches are then aligned and compared
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from eojev.progress import progress
+from eojev.core.progress import progress
 
-THUMBNAIL, HASH_SIDE, TEXTURE_SIDE = 64, 8, 24
+THUMBNAIL = 64
+HASH_SIDE = 8
+TEXTURE_SIDE = 24
+TURNS = 8
 CROP_SIDES = (1, 0.9, 0.8, 0.7, 0.62, 0.55, 0.49)
-CANDIDATES, LEAST_HASH_MATCH, LEAST_TEXTURE_MATCH = 3, 0.75, 0.85
+CANDIDATES = 3
+LEAST_HASH_MATCH = 0.75
+LEAST_TEXTURE_MATCH = 0.85
 IMAGES_AT_ONCE = 128
 
-Box = tuple[float, float, float, float]
-BOXES: list[Box] = [
-    (left, top, left + side, top + side)
-    for side in CROP_SIDES
-    for left, top in itertools.product(np.linspace(0, 1 - side, 1 + round(14 * (1 - side) / side)).tolist(), repeat=2)
-]
+Box = tuple[float, float, float, float]  # left, top, right and bottom, as shares of the image
+
+
+def _crop_boxes() -> Iterator[Box]:
+    """The whole image first. Neighbouring crops are about a fourteenth of their side apart."""
+    for side in CROP_SIDES:
+        starts = np.linspace(0, 1 - side, 1 + round(14 * (1 - side) / side)).tolist()
+        for left, top in itertools.product(starts, repeat=2):
+            yield left, top, left + side, top + side
+
+
+BOXES = list(_crop_boxes())
+WHOLE = BOXES[0]
 
 
 def thumbnail(image: Image.Image) -> np.ndarray:
@@ -39,9 +51,9 @@ def lookalikes(images: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> se
     for start in progress(range(0, len(images), IMAGES_AT_ONCE), "Comparing images", delay=3):
         some = images[start : start + IMAGES_AT_ONCE]
         for at, (image, turned, cropped) in enumerate(zip(some, _turned_hashes(some), _crop_hashes(some), strict=True)):
-            inside = any(_verified(image, turn, others[other], box) for other, box, turn in _best(crops @ turned.T))
-            around = (_verified(others[other], turn, image, box) for other, turn, box in _best(wholes @ cropped.T))
-            if inside or any(around):
+            as_a_part = ((image, turn, others[other], box) for other, box, turn in _best(crops @ turned.T))
+            as_the_whole = ((others[other], turn, image, box) for other, turn, box in _best(wholes @ cropped.T))
+            if any(_verified(*match) for match in itertools.chain(as_a_part, as_the_whole)):
                 found.add(start + at)
     return found
 
@@ -58,9 +70,8 @@ def _hashes(images: np.ndarray, boxes: Sequence[Box]) -> np.ndarray:
         return np.diff(np.clip(edges[:, None] - pixels, 0, 1), axis=0).astype(np.float32)
 
     pixels = images.astype(np.float32)
-    cells = np.stack(
-        [averaging(top, bottom) @ pixels @ averaging(left, right).T for left, top, right, bottom in boxes], 1
-    )
+    of_boxes = [averaging(top, bottom) @ pixels @ averaging(left, right).T for left, top, right, bottom in boxes]
+    cells = np.stack(of_boxes, axis=1)
     cells -= cells.mean((2, 3), keepdims=True)
     return cells / np.maximum(np.linalg.norm(cells, axis=(2, 3), keepdims=True), 1)
 
@@ -70,9 +81,8 @@ def _crop_hashes(images: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _turned_hashes(images: Sequence[np.ndarray]) -> np.ndarray:
-    return np.array(
-        [[_turned(each[0], turn).ravel() for turn in range(8)] for each in _hashes(np.stack(images), BOXES[:1])]
-    )
+    hashes = _hashes(np.stack(images), [WHOLE])[:, 0]
+    return np.array([[_turned(each, turn).ravel() for turn in range(TURNS)] for each in hashes])
 
 
 def _best(matches: np.ndarray) -> list[tuple[int, ...]]:
@@ -84,16 +94,16 @@ def _best(matches: np.ndarray) -> list[tuple[int, ...]]:
 
 def _verified(part: np.ndarray, turn: int, whole: np.ndarray, box: int) -> bool:
     """Nudge each edge of the crop for as long as the textures agree better."""
-    wanted, picture = (
-        _texture(Image.fromarray(_turned(part, turn).astype(np.float32)), BOXES[0]),
-        Image.fromarray(whole.astype(np.float32)),
-    )
-    moves = np.vstack([np.eye(4), [[1, 0, 1, 0], [0, 1, 0, 1]]])
-    edges, best = np.array(BOXES[box]), float(wanted @ _texture(picture, BOXES[box]))
+    wanted = _texture(Image.fromarray(_turned(part, turn).astype(np.float32)), WHOLE)
+    picture = Image.fromarray(whole.astype(np.float32))
+    moves = np.vstack([np.eye(4), [[1, 0, 1, 0], [0, 1, 0, 1]]])  # each edge alone, and the crop across or down
+    edges = np.array(BOXES[box])
+    best = float(wanted @ _texture(picture, edges))
     for step in (0.02, 0.02, 0.01, 0.01, 0.005):
         for move in (*moves, *-moves):
             tried = np.clip(edges + step * move, 0, 1)
-            if (match := float(wanted @ _texture(picture, tried))) > best:
+            match = float(wanted @ _texture(picture, tried))
+            if match > best:
                 edges, best = tried, match
     return best >= LEAST_TEXTURE_MATCH
 

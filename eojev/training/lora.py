@@ -14,23 +14,24 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from d3_runtime import Trainable
-from eojev.errors import InputError
+from eojev.core.errors import InputError
 
 
 class Adapters:
     def __init__(self, model: Trainable, ranks: Mapping[str, int], seed: int) -> None:
         """Changes `model` in place. The readout, the embeddings and the norms stay frozen."""
-        self._model, network = model, model.network
+        self._model = model
+        network = model.network
         modules = dict(network.named_modules())
-        part_of = {
-            name: part
-            for part, prefix in model.PARTS.items()
-            for name, module in modules.items()
-            if ranks[part] and name.startswith(f"{prefix}.") and isinstance(module, nn.Linear)
-        }
+        trained = {part: prefix for part, prefix in model.PARTS.items() if ranks[part]}
+        part_of = {}
+        for part, prefix in trained.items():
+            for name, module in modules.items():
+                if name.startswith(f"{prefix}.") and isinstance(module, nn.Linear):
+                    part_of[name] = part
         if not part_of:
             raise InputError("every rank is 0, so there is nothing to train")
-        rank_of = {f"{re.escape(prefix)}\\..*": ranks[part] for part, prefix in model.PARTS.items() if ranks[part]}
+        rank_of = {f"{re.escape(prefix)}\\..*": ranks[part] for part, prefix in trained.items()}
         alphas = {pattern: 2 * rank for pattern, rank in rank_of.items()}
         config = peft.LoraConfig(target_modules=list(part_of), rank_pattern=rank_of, alpha_pattern=alphas)
         with torch.random.fork_rng():
@@ -44,7 +45,8 @@ class Adapters:
         for name, layer in self._layers.items():
             for side, matrix in (("A", layer.lora_A), ("B", layer.lora_B)):
                 # They start in the dtype of the weights, and a bfloat16 would swallow small updates.
-                weight = self.parameters[f"{name}.{side}"] = matrix.float()["default"].weight
+                weight = matrix.float()["default"].weight
+                self.parameters[f"{name}.{side}"] = weight
                 self.by_part.setdefault(part_of[name], []).append(weight)
         for prefix in (model.PARTS["text"], model.PARTS["vision"]):
             for layer in modules[prefix]:
@@ -62,7 +64,8 @@ class Adapters:
 
     def write_merged(self, folder: Path, name: str) -> None:
         changes = {
-            f"{n}.weight": functools.partial(layer.get_delta_weight, "default") for n, layer in self._layers.items()
+            f"{path}.weight": functools.partial(layer.get_delta_weight, "default")
+            for path, layer in self._layers.items()
         }
         with torch.no_grad():
             self._model.save_changed(folder, name, changes)

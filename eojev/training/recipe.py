@@ -21,9 +21,9 @@ class Recipe(BaseModel):
     text_rank: NonNegativeInt = 32
     merger_rank: NonNegativeInt = 64
     vision_rank: NonNegativeInt = 16
-    replay_share: float = Field(0.2, ge=0, lt=1)
+    replay_share: float = Field(default=0.2, ge=0, lt=1)
     flips: bool = True
-    validation_share: float = Field(0.1, ge=0, lt=1)
+    validation_share: float = Field(default=0.1, ge=0, lt=1)
     validate_every: PositiveInt | None = None
     seed: NonNegativeInt = 0
 
@@ -45,4 +45,5 @@ def rate_factor(step: int, steps: int) -> float:
     warm_up = min(WARM_UP_STEPS, math.floor(LONGEST_WARM_UP * steps))
     if step < warm_up:
         return (step + 1) / warm_up
-    return FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * (step - warm_up) / max(1, steps - 1 - warm_up))) / 2
+    angle = math.pi * (step - warm_up) / max(1, steps - 1 - warm_up)
+    return FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(angle)) / 2

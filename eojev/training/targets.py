@@ -8,19 +8,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from eojev.questions import TaskQuestion
+from eojev.tasks.questions import TaskQuestion
 from eojev.training.recipe import RANKED_WEIGHT
+
+COUNT_OPTION = re.compile(
+    r"(?P<more_than>more than )?(?P<low>\d+)(( to | ?- ?)(?P<high>\d+)|(?P<or_more> or more|\+))?"
+)
 
 
 def count_ranges(question: TaskQuestion) -> np.ndarray | None:
     """[options, 2], if the options are rising counts such as `7`, `3 to 5`, `more than 5` and `21 or more`."""
-    ranges = []
-    for text in question.keys if question.type == "choice" else ():
-        match = re.fullmatch(r"(more than )?(\d+)(?:(?: to | ?- ?)(\d+)|( or more|\+))?", text.strip().lower())
+    if question.type != "choice":
+        return None
+    ranges: list[tuple[float, float]] = []
+    for text in question.keys:
+        match = COUNT_OPTION.fullmatch(text.strip().lower())
         if not match:
             return None
-        low = int(match[2]) + bool(match[1])
-        ranges.append((low, math.inf if match[1] or match[4] else int(match[3] or low)))
+        low = int(match["low"])
+        if match["more_than"]:
+            ranges.append((low + 1, math.inf))
+        elif match["or_more"]:
+            ranges.append((low, math.inf))
+        else:
+            ranges.append((low, int(match["high"] or low)))
     # Counts leave no gaps, and plain digits may be class codes unless the question says otherwise.
     asks_count = question.number or re.search(r"how many|number of|\bcount", question.instructions, re.IGNORECASE)
     if all(map(str.isdecimal, question.keys)) and not asks_count:
@@ -33,14 +44,22 @@ def is_ordered(question: TaskQuestion) -> bool:
     return question.type == "score" or question.number is not None or count_ranges(question) is not None
 
 
+def option_of_label(question: TaskQuestion, label: str) -> int:
+    if question.number:
+        return int(question.number.option_of(np.array(float(label))))
+    return question.keys.index(label)
+
+
 def target_for(question: TaskQuestion, label: str) -> np.ndarray:
     """A distribution over the options. Where they are ordered, a near miss gets some of it."""
-    number, places = question.number, np.arange(len(question.keys))
-    true = int(number.option_of(np.array(float(label)))) if number else question.keys.index(label)
-    ranges = count_ranges(question) if not number or number.is_count else None
+    places = np.arange(len(question.keys))
+    true = option_of_label(question, label)
+    has_edges = question.number is not None and not question.number.is_count
+    ranges = None if has_edges else count_ranges(question)
     if ranges is not None:
         low, high = ranges[true]
-        count = float(label) if number else (low + high) / 2 if high < math.inf else low
+        middle = low if high == math.inf else (low + high) / 2
+        count = float(label) if question.number else middle
         exponents = -10 * (np.clip(count, *ranges.T) - count) ** 2 / (count + 1)
     elif is_ordered(question):
         exponents = -2.0 * (places - true) ** 2

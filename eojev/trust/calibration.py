@@ -1,25 +1,20 @@
 """`eojev.calibrate`"""
 
 import logging
-import math
 
 import numpy as np
 
-from eojev.binding import Binding
-from eojev.errors import InputError
-from eojev.jobs.applied import rebuild
-from eojev.labels import LabelsLike, relabelled
-from eojev.results import RunLike, open_run
-from eojev.trust.policy import Policy, Rule
-from eojev.trust.sample import Answers
-from eojev.trust.temperature import fit_temperature, logits_of, top_probability
-from eojev.trust.threshold import certify, more_labels_needed
+from eojev.core.errors import InputError
+from eojev.labels.reading import LabelsLike, relabelled
+from eojev.overlays.binding import Binding
+from eojev.overlays.policy import Policy, Population
+from eojev.overlays.rule import Rule
+from eojev.overlays.view import overlay
+from eojev.results.opening import RunLike, open_run
+from eojev.trust.answers import Answers
+from eojev.trust.rules import conformal_rule, fixed_rule, threshold_rule
 
 log = logging.getLogger(__name__)
-
-TEMPERATURE_SHARE = 0.2
-FEWEST_FOR_A_TEMPERATURE = 100  # With fewer labels, the threshold needs them all.
-MOST_FOR_A_TEMPERATURE = 2_000
 
 
 def calibrate(
@@ -31,99 +26,65 @@ def calibrate(
     threshold: float | None = None,
     assume_random: bool = False,
 ) -> Policy:
-    """Certify, for each labelled question, that at most `max_error` of the accepted answers are wrong.
+    """Certify, for each labelled question, which answers can be accepted. It needs no model.
 
-    A number gets a conformal interval that misses at most that often. With `threshold`, no labels are needed: answers
-    at least that probable are accepted, and the policy is uncertified.
+    Args:
+        run: Results, or a run's folder.
+        labels: A random audit: a file, `"QUESTION=FILE"`, a data frame, a dict by id, or a list of those. The default
+            is the run's own labels.
+        max_error: The largest share of the accepted answers that may be wrong. A number gets a conformal interval
+            that misses at most this often.
+        confidence: The chance that the promise holds.
+        threshold: Accept the answers that are at least this probable. It needs no labels, and certifies nothing.
+        assume_random: Take labels that do not say how they were drawn for a random sample.
     """
     if not (0 < max_error < 1 and 0 < confidence < 1 and 0 <= (threshold or 0) <= 1):
         raise InputError("the error, the confidence and a threshold are shares between 0 and 1, such as 0.1 for 10%")
-    results = open_run(run)
-    if results.manifest.escalation:
+    view = open_run(run)
+    if view.manifest.escalation:
         raise InputError("a cascade mixes two kinds of scores; calibrate on a run without --escalate")
     if threshold is None:
-        results.refuse_unfinished()
-    if results.policy and any(rule.margin for rule in results.policy.rules.values()):
-        results = rebuild(results.folder, results.manifest, with_policy=False)  # A margin is added only once.
-    table, head = relabelled(results, labels), results.head
+        view.refuse_unfinished()
+    if view.policy and any(rule.margin for rule in view.policy.rules.values()):
+        view = overlay(view, view.head, None, view.labels)  # A margin is added only once.
+    table = relabelled(view, labels)
     rules = {}
-    for name, question in results.questions.items():
-        answers = Answers.of(table, name, question, head)
-        by_head = bool(head and name in head.questions)
-        answers = answers.where(~answers.is_own) if by_head else answers
-        if threshold is not None:
-            if question.number or not len(answers.rows):
-                continue
-            rule = Rule(threshold=threshold)
-            rule.coverage = float(rule.accepts(answers.probabilities()).mean())
-        elif not answers.is_labelled.any() and answers.trained["label"].null_count == len(answers.trained):
-            log.warning("%s has no labelled answers, so the policy leaves it out.", name)
-            continue
+    for name, question in view.questions.items():
+        answers = Answers.to_judge(table, name, question, view.head)
+        head = view.head if view.head and name in view.head.questions else None
+        if head:
+            answers = answers.where(~answers.has_own_wording)
+        if threshold is None:
+            rule = _audited_rule(answers, max_error, confidence, assume_random)
+        elif question.number or not len(answers.rows):
+            rule = None
         else:
-            if trained := len(answers.trained) - answers.trained["label"].null_count:
-                log.info("%s: %d labelled chips trained the head, so they cannot certify it.", name, trained)
-            audit = answers.audit(assume_random)
-            truth = answers.truth()[audit]
-            if unclear := np.isnan(truth).sum():
-                log.warning('%s: %d chips labelled "can\'t tell" count as errors.', name, unclear)
-            if question.number:
-                low, high = (answers.rows[column].to_numpy()[audit] for column in ("low", "high"))
-                rule = conformal_rule(low, high, truth, max_error)
-            else:
-                rule = threshold_rule(answers.probabilities(), audit, truth, max_error, confidence)
-        rule.head = head.fingerprint if head and by_head else None
-        rule.any_wording = bool(answers.is_own.any())
-        rules[name] = rule
+            rule = fixed_rule(answers.probabilities(), threshold)
+        if rule:
+            scope = {"head": head.fingerprint if head else None, "any_wording": bool(answers.has_own_wording.any())}
+            rules[name] = rule.model_copy(update=scope)
     if not rules:
         raise InputError(
             "no answer of this run has a label; draw some with `eojev review --random N`, and give --labels"
         )
-    promise = (
-        {"max_error": max_error, "confidence": confidence}
-        if threshold is None
-        else dict.fromkeys(["max_error", "confidence"])
-    )
-    return Policy(rules=rules, binding=Binding.of(results.manifest, rules), **promise)
+    binding = Binding.of(view.manifest, rules)
+    if threshold is not None:
+        return Policy(rules=rules, binding=binding)
+    population = Population.of(view.manifest)
+    return Policy(max_error=max_error, confidence=confidence, rules=rules, binding=binding, population=population)
 
 
-def threshold_rule(
-    probabilities: np.ndarray, audit: np.ndarray, truth: np.ndarray, max_error: float, confidence: float
-) -> Rule:
-    """`probabilities` are those of all chips, `audit` marks the random sample, and `truth` is its labels."""
-    sample = np.flatnonzero(audit)
-    # The temperature reorders answers, so it must not see the labels that test their order.
-    spared = min(int(TEMPERATURE_SHARE * len(sample)), MOST_FOR_A_TEMPERATURE) * (
-        len(sample) >= FEWEST_FOR_A_TEMPERATURE
-    )
-    fitting, testing = np.split(np.random.default_rng(0).permutation(len(sample)), [spared])
-    fitting = fitting[~np.isnan(truth[fitting])]
-    # No temperature can mend an answer that was ruled out, such as a class that the head never saw.
-    fitting = fitting[probabilities[sample[fitting], truth[fitting].astype(int)] > 0]
-    temperature = 1.0
-    if len(fitting):
-        temperature = fit_temperature(logits_of(probabilities[sample[fitting]]), truth[fitting].astype(int))
-    scores = top_probability(probabilities, temperature)
-    wrong = probabilities[sample[testing]].argmax(1) != truth[testing]
-    evidence = (scores[sample[testing]], wrong, scores, max_error, confidence)
-    rule = Rule(temperature=temperature, labels=len(sample))
-    if certificate := certify(*evidence):
-        rule.certified, rule.threshold = True, certificate.threshold
-        rule.accepted_labels, rule.errors = certificate.accepted, certificate.errors
-        rule.coverage = float(np.mean(scores >= certificate.threshold))
-    else:
-        more, rule.more_would_help = more_labels_needed(*evidence)
-        total = len(testing) + more
-        rule.more_labels = math.ceil(total / (1 - TEMPERATURE_SHARE * (total >= FEWEST_FOR_A_TEMPERATURE))) - len(
-            sample
-        )
-    return rule
-
-
-def conformal_rule(low: np.ndarray, high: np.ndarray, truth: np.ndarray, max_error: float) -> Rule:
-    """Conformalised quantile regression: widen every interval by as much as most of the audit needed."""
-    misses = np.sort(np.nan_to_num(np.maximum(low - truth, truth - high), nan=np.inf))
-    rank = math.ceil((len(truth) + 1) * (1 - max_error) - 1e-9)
-    if rank <= len(misses) and np.isfinite(misses[rank - 1]):
-        return Rule(certified=True, margin=float(misses[rank - 1]), labels=len(truth))
-    needed = math.ceil((np.isinf(misses).sum() + 1) / max_error - 1e-9) - 1
-    return Rule(labels=len(truth), more_labels=max(1, needed - len(truth)))
+def _audited_rule(answers: Answers, max_error: float, confidence: float, assume_random: bool) -> Rule | None:
+    name = answers.name
+    if answers.trained_labels:
+        log.info("%s: %d labelled chips trained the head, so they cannot certify it.", name, answers.trained_labels)
+    elif not answers.is_labelled.any():
+        log.warning("%s has no labelled answers, so the policy leaves it out.", name)
+        return None
+    audit = answers.audit(assume_random)
+    truth = answers.truth()[audit]
+    if unclear := np.isnan(truth).sum():
+        log.warning('%s: %d chips labelled "can\'t tell" count as errors.', name, unclear)
+    if answers.question.number:
+        return conformal_rule(answers.column("low")[audit], answers.column("high")[audit], truth, max_error)
+    return threshold_rule(answers.probabilities(), audit, truth, max_error, confidence)

@@ -1,123 +1,161 @@
 """`eojev.estimate`"""
 
 import logging
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eojev.errors import InputError
-from eojev.labels import CANT_TELL, LabelsLike, relabelled
-from eojev.options import option_names
-from eojev.results import Results, RunLike, open_run
-from eojev.table import option_numbers
-from eojev.trust.sample import Answers, truth_of
-from eojev.trust.totals import Total, class_totals, number_total
+from eojev.core.errors import InputError
+from eojev.labels.columns import CANT_TELL, truth_of
+from eojev.labels.reading import LabelsLike, relabelled
+from eojev.overlays.head import Head
+from eojev.results.opening import RunLike, open_run
+from eojev.stats.totals import Total, class_totals, number_total
+from eojev.store.table import option_numbers
+from eojev.tasks.options import option_names
+from eojev.tasks.quantity import Quantity
+from eojev.trust.answers import Answers
 
 log = logging.getLogger(__name__)
 
 FEWEST_NUMBERS = 5
 
+Figure = dict[str, float]  # mapped, estimate, low and high
+
+
+class Weights(NamedTuple):
+    """What to add up, for each chip."""
+
+    estimated: np.ndarray
+    known: np.ndarray  # of the chips that trained the head
+
+
+@dataclass(frozen=True)
+class Evidence:
+    answers: Answers
+    audit: np.ndarray  # which of the answers' rows are the random sample
+    known_truth: np.ndarray  # of the chips that trained the head. They are not estimated.
+    confidence: float
+
 
 def estimate(
     run: RunLike, labels: LabelsLike | None = None, *, confidence: float = 0.95, assume_random: bool = False
 ) -> dict[str, dict[str, Any]]:
-    """For each question with a random audit: chips and areas by class, or a number's mean and total.
+    """Estimate, for each audited question, the chips and area of each class, or a number's mean and total.
 
     Each figure is `{"mapped", "estimate", "low", "high"}`: what the answers say, and what the audit makes of that.
+
+    Args:
+        run: Results, or a run's folder.
+        labels: A random audit: a file, `"QUESTION=FILE"`, a data frame, a dict by id, or a list of those. The default
+            is the run's own labels.
+        confidence: That of the intervals.
+        assume_random: Take labels that do not say how they were drawn for a random sample.
     """
     if not 0 < confidence < 1:
         raise InputError("the confidence is a share between 0 and 1, such as 0.95")
-    results = open_run(run)
-    results.refuse_unfinished()
-    table, estimates = relabelled(results, labels), {}
-    for name, question in results.questions.items():
-        answers = Answers.of(table, name, question, results.head, for_totals=True)
+    view = open_run(run)
+    view.refuse_unfinished()
+    table = relabelled(view, labels)
+    tiles_overlap = any(scene.stride != scene.tile for scene in view.manifest.scenes)
+    estimates = {}
+    for name, question in view.questions.items():
+        answers = Answers.to_count(table, name, question, view.head)
         if not answers.is_labelled.any():
             continue
-        if answers.is_own.any():
+        if answers.has_own_wording.any():
             log.warning("%s has no totals, since its rows word it in their own ways.", name)
             continue
-        audit = answers.audit(assume_random)
-        figures = (_of_number if question.number else _of_classes)(
-            answers, audit, _taught(answers, results), confidence
-        )
-        if (
-            question.number
-            and not question.number.per_area()
-            and any(s.stride != s.tile for s in results.manifest.scenes)
-        ):
-            log.warning("%s has a mean but no total, since overlapping tiles would count things twice.", name)
-            figures = {key: value for key, value in figures.items() if not key.startswith("total")}
-        estimates[name] = {"labels": int(audit.sum()), "chips": len(audit) + len(answers.trained), **figures}
+        evidence = Evidence(answers, answers.audit(assume_random), _known_truth(answers, view.head), confidence)
+        figures = _of_number(evidence, question.number, tiles_overlap) if question.number else _of_classes(evidence)
+        counts = {"labels": int(evidence.audit.sum()), "chips": len(answers.rows) + len(answers.trained)}
+        estimates[name] = counts | figures
     if not estimates:
         raise InputError("no chip that can be counted has a label; draw some with `eojev review --random N`")
-    if skipped := {status: count for status, count in results.statuses().items() if status != "ok"}:
-        log.warning("The totals leave out %s chips.", " and ".join(f"{n:,} {status}" for status, n in skipped.items()))
+    if skipped := [f"{count:,} {status}" for status, count in view.statuses().items() if status != "ok"]:
+        log.warning("The totals leave out %s chips.", " and ".join(skipped))
     return estimates
 
 
-def _of_classes(answers: Answers, audit: np.ndarray, taught: np.ndarray, confidence: float) -> dict[str, Any]:
-    question, truth = answers.question, answers.truth()[audit]
-    names = option_names(question) + [CANT_TELL] * bool(np.isnan(truth).any())
-    truth = np.nan_to_num(truth, nan=len(question.keys)).astype(int)
-    predicted, fitted = (option_numbers(rows["answer"], question) for rows in (answers.rows, answers.trained))
-    classes: dict[str, dict[str, Any]] = {name: {} for name in names}
-    for measure, (weights, known) in _weights(answers).items():
-        totals = class_totals(weights, predicted, audit, truth, len(names), confidence)
-        for at, (name, total) in enumerate(zip(names, totals, strict=True)):
-            mapped = weights[predicted == at].sum() + known[fitted == at].sum()
-            classes[name][measure] = _figure(mapped, total, known[taught == at].sum())
+def _of_classes(evidence: Evidence) -> dict[str, Any]:
+    answers, audit = evidence.answers, evidence.audit
+    names = option_names(answers.question)
+    truth = answers.truth()[audit]
+    if np.isnan(truth).any():
+        truth = np.nan_to_num(truth, nan=len(names))
+        names.append(CANT_TELL)
+    predicted = option_numbers(answers.rows["answer"], answers.question)
+    fitted = option_numbers(answers.trained["answer"], answers.question)
+    classes: dict[str, dict[str, Figure]] = {name: {} for name in names}
+    for measure, weights in _weights(answers).items():
+        totals = class_totals(weights.estimated, predicted, audit, truth.astype(int), len(names), evidence.confidence)
+        for option, (name, total) in enumerate(zip(names, totals, strict=True)):
+            mapped = weights.estimated[predicted == option].sum() + weights.known[fitted == option].sum()
+            classes[name][measure] = _figure(mapped, total, weights.known[evidence.known_truth == option].sum())
     return {"classes": classes}
 
 
-def _of_number(answers: Answers, audit: np.ndarray, taught: np.ndarray, confidence: float) -> dict[str, Any]:
-    quantity, truth = answers.question.number, answers.truth()
-    assert quantity
-    if unclear := np.isnan(truth[audit]).sum():
-        log.warning(
-            '%s: %d chips labelled "can\'t tell" are left out, which may bias the total.', answers.name, unclear
-        )
-    audit = audit & ~np.isnan(truth)
+def _of_number(evidence: Evidence, quantity: Quantity, tiles_overlap: bool) -> dict[str, Any]:
+    answers, name = evidence.answers, evidence.answers.name
+    density = quantity.per_area()
+    by_measure = _weights(answers)
+    is_by_area = density is not None and "area_m2" in by_measure
+    weights = by_measure["area_m2" if is_by_area else "chips"]
+    total = _weighted_total(evidence, quantity, weights)
+    mean = _divided(total, weights.estimated.sum() + weights.known.sum())
+    found = {"mean": mean, "mean_unit": quantity.unit, "calibration": answers.listed("calibration")}
+    if density and is_by_area:
+        unit, square_metres = density
+        found |= {"total": _divided(total, square_metres), "total_unit": unit}
+    elif density:
+        log.warning("%s has a mean but no total, since imagery with no CRS has no area.", name)
+    elif tiles_overlap:
+        log.warning("%s has a mean but no total, since overlapping tiles would count things twice.", name)
+    elif not quantity.is_ratio:
+        found |= {"total": total, "total_unit": quantity.unit}
+    return found
+
+
+def _weighted_total(evidence: Evidence, quantity: Quantity, weights: Weights) -> Figure:
+    answers, truth = evidence.answers, evidence.answers.truth()
+    if unclear := np.isnan(truth[evidence.audit]).sum():
+        message = '%s: %d chips labelled "can\'t tell" are left out, which may bias the total.'
+        log.warning(message, answers.name, unclear)
+    audit = evidence.audit & ~np.isnan(truth)
     if audit.sum() < FEWEST_NUMBERS and not audit.all():
         raise InputError(f"a total of {answers.name!r} takes at least {FEWEST_NUMBERS} random labels")
-    predicted, fitted = (rows["value"].fill_null(0).to_numpy() for rows in (answers.rows, answers.trained))
-    by_measure, density = _weights(answers), quantity.per_area()
-    weights, known = by_measure.get("area_m2" if density else "chips", by_measure["chips"])
-    total = number_total(weights, predicted, audit, truth[audit], quantity, confidence)
-    figure = _figure(weights @ predicted + known @ fitted, total, known @ taught)
-    whole = weights.sum() + known.sum()
-    found = {"mean": {key: value / whole for key, value in figure.items()}, "mean_unit": quantity.unit}
-    found["calibration"] = " and ".join(answers.rows["calibration"].drop_null().unique().to_pylist())
-    if not density and quantity.is_ratio:
-        return found
-    if not density:
-        return found | {"total": figure, "total_unit": quantity.unit}
-    if "area_m2" not in by_measure:
-        log.warning("%s has a mean but no total, since imagery with no CRS has no area.", answers.name)
-        return found
-    return found | {"total": {key: value / density[1] for key, value in figure.items()}, "total_unit": density[0]}
+    predicted = answers.rows["value"].fill_null(0).to_numpy()
+    fitted = answers.trained["value"].fill_null(0).to_numpy()
+    total = number_total(weights.estimated, predicted, audit, truth[audit], quantity, evidence.confidence)
+    mapped = weights.estimated @ predicted + weights.known @ fitted
+    return _figure(mapped, total, weights.known @ evidence.known_truth)
 
 
-def _taught(answers: Answers, results: Results) -> np.ndarray:
-    """The labels that the head learned, for the chips that trained it. They are known, so they are not estimated."""
-    if not len(answers.trained) or not results.head:
+def _known_truth(answers: Answers, head: Head | None) -> np.ndarray:
+    """For the chips that trained the head: their labels or, where they have none now, those that it learned."""
+    if head is None or not len(answers.trained):
         return np.array([])
-    head = results.head.questions[answers.name]
-    found = pc.index_in(answers.trained["digest"], pa.array(head.digests)).to_numpy()
+    taught = head.questions[answers.name]
+    found = pc.index_in(answers.trained["digest"], pa.array(taught.digests)).to_numpy()
     current = truth_of(answers.trained, answers.question)
-    return np.where(np.isnan(current), head.targets[found], current)
+    return np.where(np.isnan(current), taught.targets[found], current)
 
 
-def _weights(answers: Answers) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """What to add up, for the chips to estimate and for those that trained the head."""
-    tables = (answers.rows, answers.trained)
-    weights = {"chips": (np.ones(len(tables[0])), np.ones(len(tables[1])))}
-    if not any(rows["area_m2"].null_count for rows in tables) and pc.sum(tables[0]["area_m2"]).as_py():
-        weights["area_m2"] = (tables[0]["area_m2"].to_numpy(), tables[1]["area_m2"].to_numpy())
+def _weights(answers: Answers) -> dict[str, Weights]:
+    """By chips and, where every chip has one, by area."""
+    weights = {"chips": Weights(np.ones(len(answers.rows)), np.ones(len(answers.trained)))}
+    areas, known_areas = answers.rows["area_m2"], answers.trained["area_m2"]
+    if not areas.null_count and not known_areas.null_count and pc.sum(areas).as_py():
+        weights["area_m2"] = Weights(areas.to_numpy(), known_areas.to_numpy())
     return weights
 
 
-def _figure(mapped: float, total: Total, known: float) -> dict[str, float]:
-    return {"mapped": float(mapped), **{key: float(value + known) for key, value in total._asdict().items()}}
+def _figure(mapped: float, total: Total, known: float) -> Figure:
+    return {"mapped": float(mapped)} | {key: float(value + known) for key, value in total._asdict().items()}
+
+
+def _divided(figure: Figure, divisor: float) -> Figure:
+    return {key: float(value / divisor) for key, value in figure.items()}

@@ -1,30 +1,38 @@
 """An evaluation as one HTML file."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from d3_runtime import DecisionError
-from eojev.options import option_names
-from eojev.pages import image_url, reopen_source, write_page
-from eojev.sources import Source
+from eojev.export.pages import image_url, write_page
+from eojev.overlays.view import RunView
+from eojev.sources.base import Source
+from eojev.sources.inputs import SourceLike
+from eojev.stats.metrics import Metrics
+from eojev.tasks.options import option_names
+from eojev.trust.answers import Answers
 from eojev.trust.charts import charts_of
-from eojev.trust.sample import Answers
-
-if TYPE_CHECKING:
-    from eojev.trust.evaluation import Evaluation
+from eojev.trust.metric_lines import metric_lines
 
 log = logging.getLogger(__name__)
 
 MISTAKES_SHOWN = 12
+LONGEST_SIDE = 256
 
 
-def write_report(evaluation: "Evaluation", path: Path, moved_to: Any) -> None:
-    results = evaluation.results
+def write_report(
+    path: Path,
+    view: RunView,
+    metrics: Mapping[str, Metrics],
+    judged: Mapping[str, Answers],
+    moved_to: SourceLike | None,
+) -> None:
     try:
-        source = reopen_source(results.manifest, moved_to)
+        source = view.manifest.reopen_source(moved_to)
     except DecisionError as error:
         log.warning("The report shows no chips (%s). --source says where the imagery is now.", error)
         source = None
@@ -32,14 +40,14 @@ def write_report(evaluation: "Evaluation", path: Path, moved_to: Any) -> None:
         {
             "name": name,
             "question": answers.question,
-            "answered_by": " and ".join(answers.rows["answered_by"].unique().to_pylist()),
-            "lines": list(evaluation.lines(name)),
-            "charts": [(title, figure.data_url()) for title, figure in charts_of(answers)],
+            "answered_by": answers.listed("answered_by"),
+            "lines": list(metric_lines(metrics[name])),
+            "charts": [(title, figure.data_url()) for title, figure in charts_of(answers).items()],
             "mistakes": _mistakes(answers, source),
         }
-        for name, answers in evaluation.answers.items()
+        for name, answers in judged.items()
     ]
-    write_page("report.html", path, run=results.path.resolve().name, model=results.manifest.model, sections=sections)
+    write_page("report.html", path, run=view.path.resolve().name, model=view.manifest.model, sections=sections)
 
 
 def _mistakes(answers: Answers, source: Source | None) -> list[dict[str, Any]]:
@@ -48,19 +56,24 @@ def _mistakes(answers: Answers, source: Source | None) -> list[dict[str, Any]]:
     if question.number:
         badness = np.abs(answers.column("value") - answers.truth())
     else:
-        badness = answers.column("probability") * ~answers.is_right()
+        badness = np.where(answers.is_right(), 0, answers.column("probability"))
     worst = np.argsort(-badness, kind="stable")[: min(MISTAKES_SHOWN, np.count_nonzero(badness))]
     names = dict(zip(question.keys, option_names(question), strict=True))
     mistakes = []
     for row in answers.rows.take(worst).to_pylist():
         if question.number:
-            answer, label = f"{row['value']:.4g} ({row['calibration']})", f"{float(row['label']):.4g}"
+            answer = f"{row['value']:.4g} ({row['calibration']})"
+            label = f"{float(row['label']):.4g}"
         else:
             answer = f"{names.get(row['answer'], row['answer'])} ({row['probability']:.0%})"
             label = names.get(row["label"], row["label"])
-        chip = source.read(row["chip"]) if source else None
-        images = chip.images if chip and chip.digest == row["digest"] else ()
-        mistakes.append(
-            {"id": row["id"], "answer": answer, "label": label, "images": [image_url(i, 256) for i in images]}
-        )
+        mistakes.append({"id": row["id"], "answer": answer, "label": label, "images": _images(row, source)})
     return mistakes
+
+
+def _images(row: Mapping[str, Any], source: Source | None) -> list[str]:
+    """None unless they are still those that the run saw."""
+    chip = source.read(row["chip"]) if source else None
+    if chip is None or chip.digest != row["digest"]:
+        return []
+    return [image_url(image, LONGEST_SIDE) for image in chip.images]

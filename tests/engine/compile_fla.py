@@ -8,11 +8,11 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
-from benchmarks.random_checkpoint import SHAPES, backbone_config
 from d3_runtime.families.hybrid.config import BackboneConfig
 from d3_runtime.kernels.probes import Probes
 from d3_runtime.kernels.target import Target
 from tests.engine.interpret_fla import FLA_KERNELS, use_one_config
+from tests.support.checkpoints import SHAPES, backbone_config
 
 EO_JEV = BackboneConfig(**backbone_config(SHAPES["eo-jev"])).shapes()
 SHARED_MEMORY = {80: 166_912, 90: 232_448}

@@ -5,8 +5,8 @@ from transformers import AutoModel, pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
 import eojev
-from benchmarks.random_checkpoint import import_stock_qwen_without_fla
 from tests.engine.cases import picture, request
+from tests.support.checkpoints import import_stock_qwen_without_fla
 
 REQUEST = request(images=[picture(90, 60)])
 HAS_STOCK_TASK = "decision" in PIPELINE_REGISTRY.supported_tasks

@@ -23,14 +23,14 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from benchmarks import card
-from benchmarks.random_checkpoint import SHAPES, write_settings
 from d3_runtime import read_images
 from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.families.hybrid.model import HybridModel
 from d3_runtime.kernels import probes, selection
 from d3_runtime.local.placement import Placement
 from tests.engine.cases import picture, request
+from tests.support import card
+from tests.support.checkpoints import SHAPES, write_settings
 
 GPU = torch.device("meta")
 LONGEST_FOR_FLASH_ONLY = 128

@@ -12,7 +12,7 @@ from PIL import Image
 import eojev
 from d3_runtime import ImageError
 from eojev.imagery.whole import read_request_images
-from tests.support import NORTH_UP, chips_of, ground, write_raster
+from tests.support.scenes import NORTH_UP, chips_of, ground, write_raster
 
 RGB = ground(40, 60)
 RGBA = ("red", "green", "blue", "alpha")

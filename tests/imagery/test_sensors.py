@@ -8,7 +8,8 @@ from affine import Affine
 
 import eojev
 from d3_runtime import DecisionError, ImageError
-from tests.support import NORTH_UP, TASK, chips_of, write_raster
+from tests.support.models import TASK
+from tests.support.scenes import NORTH_UP, chips_of, write_raster
 
 S2_ORDER = ["B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", "B10", "B11", "B12"]
 REFLECTANCE = dict.fromkeys(S2_ORDER, 2000) | {"B04": 550, "B03": 1100, "B02": 1650, "B10": 12, "B12": 40}

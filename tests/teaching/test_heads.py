@@ -6,12 +6,17 @@ import pytest
 
 import eojev
 from d3_runtime import DecisionError
-from eojev.jobs.features import feature_sizes
-from tests.support import ChannelModel, command, patchwork, write_labels, write_raster
+from tests.support.commands import command
+from tests.support.models import ChannelModel
+from tests.support.scenes import patchwork, write_labels, write_raster
 
 WAY = {"type": "choice", "instructions": "Which way do the stripes run?", "criteria": ["across", "down", "round"]}
 TASK = {"state": "Stripes.", "questions": {"way": WAY}}
 SIDE = 16
+
+
+def stored_features(results):
+    return {spec.name for spec in results.parts.features.sizes}
 
 
 def striped(path, seed):
@@ -106,7 +111,7 @@ def test_run_with_a_head_computes_only_what_it_needs(lesson, tmp_path):
 def test_the_fast_pass_has_no_answers_until_it_is_taught(lesson, run, tmp_path):
     folder, truth, _ = lesson
     results = eojev.run(folder / "a.tif", TASK, model=ChannelModel(), out=tmp_path / "fast", tile=8, fast=True)
-    assert set(feature_sizes(results.folder.feature_files())) == {"colour", "fast"}
+    assert stored_features(results) == {"colour", "fast"}
     assert results.table["probability"].null_count == 256
     head = eojev.teach(results, truth, per_class=5)
     assert eojev.apply(results, head=head).table["answer"].to_pylist() == list(truth.values())
@@ -153,7 +158,7 @@ def test_a_cascade_asks_the_model_only_about_what_the_policy_rejects(lesson, run
 def test_a_d3_run_stores_the_features_that_a_vision_pass_alone_gives(model, lesson, tmp_path):
     labels = {"r0_c0": "down", "r0_c1": "across"}
     full = eojev.run(lesson[0] / "a.tif", TASK, model=model, out=tmp_path / "full", tile=64)
-    assert set(feature_sizes(full.folder.feature_files())) == {"colour", "early", "last", "hidden:way"}
+    assert stored_features(full) == {"colour", "early", "last", "hidden:way"}
     for features, asked in (("early", ()), ("hidden", ("way",))):
         head = eojev.teach(full, labels, features=[features])
         model.forget()

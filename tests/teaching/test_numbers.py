@@ -8,13 +8,12 @@ from affine import Affine
 
 import eojev
 from d3_runtime import DecisionError
-from eojev import models
-from eojev.jobs.features import gather_features
-from eojev.quantity import Quantity
-from tests.support import NORTH_UP, ChannelModel, command, write_raster
+from eojev.asking import models
+from tests.support.commands import command
+from tests.support.models import ChannelModel
+from tests.support.scenes import NORTH_UP, write_raster
 
 SIDE = 14
-NUMBER = {"type": "number", "instructions": "How much?", "unit": "Mg/ha"}
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +34,6 @@ def test_thousands_points_beside_decimal_commas_are_refused(site):
         eojev.evaluate(site[3], {"r0_c0": {"biomass": "12,5"}, "r0_c1": {"biomass": "1.250"}})
 
 
-def test_densities_as_people_write_them():
-    units = ["t/hectare", "Mg per Ha", "Mg ha⁻¹", "kg/m^2", "kg m-2", "%", "ships"]
-    expected = [("t", 1e4), ("Mg", 1e4), ("Mg", 1e4), ("kg", 1), ("kg", 1), None, None]
-    assert [Quantity(unit, (0, 1, 2)).per_area() for unit in units] == expected
-
-
 def test_chips_that_taught_only_an_earlier_question_are_estimated_not_assumed(site, tmp_path):
     _, biomass, _, original = site
     run, ids = shutil.copytree(original.path, tmp_path / "run"), original.table["id"].unique().to_pylist()
@@ -51,37 +44,6 @@ def test_chips_that_taught_only_an_earlier_question_are_estimated_not_assumed(si
     eojev.apply(run, head=eojev.teach(run, labels, features=["colour", "answers"]))
     found = eojev.estimate(run, {id: {"biomass": value} for id, value in true.items()})["biomass"]
     assert found["mean"]["estimate"] == pytest.approx(biomass.mean())
-
-
-def test_ranges_give_an_expected_value_a_median_and_an_interval():
-    summary = Quantity("m", (0, 10, 30)).summarise(np.array([[0.5, 0.5], [0, 1]]))
-    assert {key: list(value.round(6)) for key, value in summary.items()} == {
-        "value": [12.5, 20],
-        "low": [1, 11],
-        "median": [10, 20],
-        "high": [28, 29],
-    }
-    counts = Quantity("", (1, 2, 3), is_count=True)
-    assert counts.options() == ["1", "2", "3 or more"]
-    assert counts.summarise(np.array([[0.2, 0.7, 0.1]]))["median"] == 2
-    assert list(counts.option_of(np.array([0, 2, 9]))) == [0, 1, 2]
-
-
-@pytest.mark.parametrize(
-    ("questions", "message"),
-    [
-        ({"a": NUMBER | {"edges": [0, 50, 10]}}, "10 comes after 50"),
-        ({"a": NUMBER | {"edges": [0, "lots", 10]}}, "finite numbers"),
-        ({"a": NUMBER}, "either edges"),
-        ({"a": NUMBER | {"counts": [0, 2.5]}}, "whole number"),
-        ({"a": NUMBER | {"edge": [0, 1, 2]}}, "did you mean 'edges'"),
-        ({"a": {"type": "noul", "after": ["b"]}, "b": {"type": "noul", "after": "a"}}, "cycle"),
-        ({"wet": {"type": "noul"}, "b": {"type": "noul", "after": ["wt"]}}, "did you mean 'wet'"),
-    ],
-)
-def test_bad_numbers_and_chains_are_refused(questions, message):
-    with pytest.raises(DecisionError, match=message):
-        eojev.Task.load({"questions": questions})
 
 
 def test_stages_are_batched_and_see_earlier_answers(site):
@@ -96,12 +58,15 @@ def test_stages_are_batched_and_see_earlier_answers(site):
 
 def test_a_run_stores_every_band_of_every_source(site):
     folder, _, _, results = site
-    stored = gather_features(results.folder.feature_files(), {"bands:s2": 24, "bands:sar": 4}, np.array([0]))
+    store = results.parts.features
+    optical, radar = (spec for spec in store.sizes if spec.kind == "bands")
+    assert (optical.name, radar.name, radar.bands) == ("bands:s2", "bands:sar", ("VH", "VV"))
+    stored = store.gather(store.sizes, np.array([0])).matrices
     nir = rasterio.open(folder / "s2.tif").read(8)[:6, :6] / 1e4
-    assert stored["bands:s2"][0].reshape(12, 2)[results.manifest.band_names["bands:s2"].index("B08")] == pytest.approx(
+    assert stored[optical].reshape(12, 2)[optical.bands.index("B08")] == pytest.approx(
         [nir.mean(), nir.std()], rel=1e-4
     )
-    assert stored["bands:sar"][0, 2:] == pytest.approx([-8, 0], abs=1e-4)
+    assert stored[radar][0, 2:] == pytest.approx([-8, 0], abs=1e-4)
 
 
 def test_an_untaught_number_is_marked_wherever_it_shows(site, tmp_path, monkeypatch):
@@ -129,7 +94,7 @@ def test_a_head_reads_the_radar_and_its_intervals_become_conformal(site, tmp_pat
     ]
     head = eojev.teach(run, dict(labels[::3]), features=["bands:sar", "answers"])
     assert "answers:human_activity" in head.description.lessons["biomass"].features
-    assert "answers:human_activity" not in head.features
+    assert "answers:human_activity" not in [spec.name for spec in head.features]
     taught = eojev.apply(run, head=head)
     policy = eojev.calibrate(taught, dict(labels[1::3]), assume_random=True)
     results = eojev.apply(run, policy=policy)
@@ -147,13 +112,6 @@ def test_a_head_reads_the_radar_and_its_intervals_become_conformal(site, tmp_pat
     total = eojev.estimate(run, dict(labels[1::3]), assume_random=True)["biomass"]
     assert total["total_unit"] == "Mg"
     assert total["total"]["low"] < biomass.sum() * 0.36 < total["total"]["high"] < 1.15 * total["total"]["low"]
-
-
-@pytest.mark.parametrize(
-    ("text", "value"), [("12,5", 12.5), (" 7 Mg/ha", 7), ("1e2", 100), ("1,250", None), ("-9999", None), ("nan", None)]
-)
-def test_numbers_as_people_type_them(text, value):
-    assert Quantity("Mg/ha", (0, 1, 2)).parse(text) == value
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,12 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import eojev
-from benchmarks.stock import StockReader, as_pipeline_input
 from d3_runtime import DecisionError, parse_request
 from eojev.training.lora import Adapters
 from tests.conftest import SMOLVLM
 from tests.engine.cases import QUESTIONS, flatten, picture, request
-from tests.support import command
+from tests.support.commands import command
+from tests.support.stock import StockReader, as_pipeline_input
 
 KIND = {"type": "choice", "instructions": "Which is it?", "criteria": dict.fromkeys(["photo", "satellite"])}
 TASK = {"state": "A chip.", "questions": {"kind": KIND}}

@@ -7,14 +7,17 @@ import torch
 from PIL import Image
 
 import eojev
-from eojev.questions import parse_task_questions
-from eojev.sources import SourceSpec, open_source
-from eojev.training.dataset import Labelled, split
-from eojev.training.examples import Curriculum
+from eojev.sources.kinds import open_source
+from eojev.sources.spec import SourceSpec
+from eojev.tasks.questions import parse_task_questions
+from eojev.training.examples import ExampleSampler
+from eojev.training.labelled import LabelledChips
 from eojev.training.lookalikes import lookalikes, thumbnail
 from eojev.training.recipe import Recipe, rate_factor
+from eojev.training.splitting import split
 from eojev.training.targets import loss_of, target_for
-from tests.support import COLOUR, TASK, ground, write_raster
+from tests.support.models import COLOUR, TASK
+from tests.support.scenes import ground, write_raster
 
 PHOTO = Image.open(eojev.sample())
 CHIPS = [PHOTO.crop((x, y, x + 200, y + 200)) for x in range(0, 1200, 200) for y in range(0, 1000, 200)]
@@ -29,7 +32,7 @@ def normalised(weights):
 
 
 def labelled(source, task=TASK, labels=None, **options):
-    return Labelled.of(open_source(SourceSpec.parse(source, **options), eojev.Task.load(task)), labels)
+    return LabelledChips.of(open_source(SourceSpec.parse(source, **options), eojev.Task.load(task)), labels)
 
 
 def test_targets_are_soft_where_options_are_ordered():
@@ -121,7 +124,7 @@ def test_examples_are_shuffled_turned_alike_and_replayed(tmp_path):
     examples = [
         each
         for step in range(20)
-        for each in Curriculum(training, Recipe(batch_size=10), None).examples(step, range(10))
+        for each in ExampleSampler(training, Recipe(batch_size=10), None).examples(step, range(10))
     ]
     assert sum(each.target is None for each in examples) == 40
     by_type = {

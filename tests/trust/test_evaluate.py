@@ -6,7 +6,8 @@ from sklearn import metrics
 
 import eojev
 from d3_runtime import DecisionError
-from tests.support import COLOUR, TASK, ChannelModel, command
+from tests.support.commands import command
+from tests.support.models import COLOUR, TASK, ChannelModel
 
 QUESTIONS = {
     "colour": COLOUR,

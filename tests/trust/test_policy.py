@@ -6,7 +6,9 @@ import rasterio
 
 import eojev
 from d3_runtime import DecisionError
-from tests.support import COLOUR, TASK, ChannelModel, Interrupted, command, write_labels
+from tests.support.commands import command
+from tests.support.models import COLOUR, TASK, ChannelModel, Interrupted
+from tests.support.scenes import write_labels
 
 
 def test_a_policy_accepts_the_same_in_apply_in_run_and_in_a_script(run, audit, truth, world, tmp_path):
@@ -90,8 +92,8 @@ def test_a_script_cannot_use_a_policy_on_another_question(run, audit):
 def test_a_policy_file_is_versioned_and_replaces_no_other_file(run, audit, tmp_path):
     with pytest.raises(DecisionError, match="write to another"):
         command("calibrate", run, "--labels", audit(), "-o", run / "manifest.json")
-    (tmp_path / "p.json").write_text(json.dumps(eojev.calibrate(run, audit()).model_dump() | {"version": 2}))
-    with pytest.raises(DecisionError, match="version 2"):
+    (tmp_path / "p.json").write_text(json.dumps(eojev.calibrate(run, audit()).model_dump() | {"version": 3}))
+    with pytest.raises(DecisionError, match="version 3"):
         eojev.Policy.load(tmp_path / "p.json")
 
 

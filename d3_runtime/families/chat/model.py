@@ -5,13 +5,13 @@ difference takes out the model's taste for short and common words.
 """
 
 import logging
-from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from PIL import Image
 from torch import Tensor
 from transformers import Idefics3Config
@@ -25,10 +25,11 @@ from d3_runtime.families.chat.tree import TokenTree
 from d3_runtime.kernels.selection import Kernels, select_linear
 from d3_runtime.kernels.transfer import upload
 from d3_runtime.local.budget import TokenBudget, Work
-from d3_runtime.local.features import EARLY_BLOCKS, FAST_SIDE, EncodedImage, mean_and_deviation, vision_features
+from d3_runtime.local.features import EncodedImage, mean_and_deviation, vision_features
 from d3_runtime.local.model import LocalModel
 from d3_runtime.local.placement import Placement
 from d3_runtime.protocol.answer import Logits
+from d3_runtime.protocol.features import EARLY_BLOCKS, FAST_SIDE
 from d3_runtime.protocol.images import ImageReader, Picture
 from d3_runtime.protocol.request import Request
 
@@ -60,12 +61,10 @@ class ChatModel(LocalModel):
         asked = [self.writer.queries(request) for request in requests]
         with self._running():
             greys = dict.fromkeys(query.showing(GREY) for queries in asked for query in queries if query.pictures)
-            scored = self._score([[grey for grey in greys if grey not in self._grey_scores], *asked])
-            for grey in greys:
-                scored[grey] = self._grey_scores.setdefault(grey, scored.get(grey))
-                self._grey_scores.move_to_end(grey)
-            while len(self._grey_scores) > REMEMBERED_GREY_SCORES:
-                self._grey_scores.popitem(last=False)
+            remembered = {grey: self._grey_scores[grey] for grey in greys if grey in self._grey_scores}
+            new = [grey for grey in greys if grey not in remembered]
+            scored = self._score([new, *asked]) | remembered
+            self._grey_scores.update({grey: scored[grey] for grey in new})
 
         def less_grey(query: Query) -> Logits:
             own = scored[query]
@@ -103,7 +102,7 @@ class ChatModel(LocalModel):
 
     def forget(self) -> None:
         super().forget()
-        self._grey_scores: OrderedDict[Query, Any] = OrderedDict()
+        self._grey_scores: LRUCache[Query, Logits] = LRUCache(REMEMBERED_GREY_SCORES)
         self._openings = OpeningCache(2 * self.images.max_bytes)
 
     def _reply_scores(self, tree: TokenTree, images: Sequence[EncodedImage], openings: OpeningCache | None) -> Tensor:

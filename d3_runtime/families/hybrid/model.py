@@ -18,11 +18,12 @@ from d3_runtime.families.hybrid.pixels import Patcher
 from d3_runtime.families.hybrid.prompt import Prompt, PromptWriter
 from d3_runtime.kernels.selection import Kernels, select_kernels
 from d3_runtime.local.budget import TokenBudget, Work
-from d3_runtime.local.features import FAST_SIDE, EncodedImage, vision_features
+from d3_runtime.local.features import EncodedImage, vision_features
 from d3_runtime.local.model import LocalModel
 from d3_runtime.local.placement import Placement
 from d3_runtime.protocol.answer import Logits
 from d3_runtime.protocol.errors import CheckpointError
+from d3_runtime.protocol.features import FAST_SIDE
 from d3_runtime.protocol.images import ImageReader, Picture
 from d3_runtime.protocol.request import Request
 

@@ -14,7 +14,8 @@ from d3_runtime.families.hybrid.parts import LayerNorm, Toolkit
 from d3_runtime.families.hybrid.rotary import frequencies
 from d3_runtime.kernels.rotation import Rotation
 from d3_runtime.kernels.segments import Segments
-from d3_runtime.local.features import EARLY_BLOCKS, EncodedImage, mean_and_deviation
+from d3_runtime.local.features import EncodedImage, mean_and_deviation
+from d3_runtime.protocol.features import EARLY_BLOCKS
 
 REMEMBERED_GRIDS = 4
 

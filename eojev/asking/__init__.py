@@ -1,0 +1,1 @@
+"""Models by name, chains of questions, and the one prediction loop."""

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, names, safe writing, progress, and the description of a feature."""

@@ -1,0 +1,46 @@
+"""The table of export formats."""
+
+import pkgutil
+from dataclasses import replace
+from pathlib import Path
+
+from eojev.core.errors import InputError
+from eojev.overlays.view import RunView
+from eojev.store.folder import RunFolder
+from eojev.store.table import of_question
+
+# Each takes a `RunView` and a path, and returns the files that it wrote. They are named, not imported, since
+# matplotlib and pyogrio are slow to import.
+WRITERS = {
+    ".parquet": "eojev.export.tables:write_geoparquet",
+    ".gpkg": "eojev.export.vectors:write_geopackage",
+    ".geojson": "eojev.export.vectors:write_geojson",
+    ".csv": "eojev.export.tables:write_csv",
+    ".jsonl": "eojev.export.tables:write_json_lines",
+    ".tif": "eojev.export.rasters:write_rasters",
+    ".tiff": "eojev.export.rasters:write_rasters",
+    ".png": "eojev.export.picture:write_picture",
+}
+
+
+def export(view: RunView, path: Path, question: str | None = None) -> list[Path]:
+    """In the format that the path's ending names, and never over the run's own record or its source."""
+    if path.suffix.lower() not in WRITERS:
+        raise InputError(f"cannot tell a format from {path.name}; end it in one of {', '.join(WRITERS)}")
+    if RunFolder(view.path).holds_in_its_record(path):
+        raise InputError(f"{path} is part of the run; write to another file")
+    if not path.resolve().is_relative_to(view.path.resolve()):  # A run may lie inside its source's folder.
+        view.manifest.source.refuse_to_overwrite(path)
+    return write(view if question is None else of_one_question(view, question), path)
+
+
+def write(view: RunView, path: Path) -> list[Path]:
+    return pkgutil.resolve_name(WRITERS[path.suffix.lower()])(view, path)
+
+
+def of_one_question(view: RunView, question: str) -> RunView:
+    name = view.question_named(question)
+    if len(view.questions) == 1:
+        return view
+    manifest = view.manifest.model_copy(update={"questions": {name: view.questions[name]}})
+    return replace(view, manifest=manifest, table=of_question(view.table, name))

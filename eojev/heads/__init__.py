@@ -1,1 +1,0 @@
-"""Small heads on the features that a run stores."""

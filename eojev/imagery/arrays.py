@@ -1,0 +1,74 @@
+"""Rasters that are in memory."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from odc.geo.geobox import GeoBox
+from PIL import Image
+from rasterio.windows import Window
+
+from d3_runtime import ImageError, content_digest
+from eojev.core.digests import short_digest
+from eojev.imagery.grids import PIXEL_TRANSFORM
+from eojev.imagery.raster import Header, Raster
+
+
+class ArrayRaster(Raster):
+    def __init__(
+        self,
+        name: str,
+        values: np.ndarray,
+        *,
+        grid: GeoBox | None = None,
+        nodata: float | None = None,
+        decoded_from: Path | None = None,
+    ) -> None:
+        """`values` are [bands, height, width]. Without a `grid`, they are nowhere on Earth."""
+        count, height, width = values.shape
+        is_photo = count == 3 and values.dtype == np.uint8
+        header = Header(
+            grid=grid or GeoBox((height, width), PIXEL_TRANSFORM, None),
+            dtype=values.dtype.name,
+            colours=("red", "green", "blue") if is_photo else ("undefined",) * count,
+            descriptions=(None,) * count,
+            nodata=nodata,
+        )
+        super().__init__(name, header)
+        self._values = values
+        self._decoded_from = decoded_from
+
+    @classmethod
+    def of(cls, array: ArrayLike | Image.Image) -> "ArrayRaster":
+        """From an array or a tensor, with its bands first or last."""
+        if isinstance(array, np.ma.MaskedArray):
+            fill = 0 if array.dtype.kind == "u" else np.nan
+            array = np.where(np.ma.getmaskarray(array), fill, array)
+        values = np.asarray(array.cpu() if hasattr(array, "cpu") else array)
+        if values.ndim not in (2, 3) or values.dtype.kind not in "uif" or not values.size:
+            raise ImageError(f"an image array holds numbers on 2 or 3 axes, not {values.dtype} {values.shape}")
+        values = np.atleast_3d(values)
+        has_bands_last = values.shape[2] <= values.shape[0]
+        return cls("array", values.transpose(2, 0, 1) if has_bands_last else values)
+
+    def _content_digest(self) -> str:
+        if self._decoded_from:
+            return content_digest(self._decoded_from)
+        # Band by band, so that a large array is not copied whole.
+        bands = [short_digest(band.tobytes()) for band in self._values]
+        return short_digest(f"{self._values.shape} {self._values.dtype} {bands}")
+
+    def _stored(self, bands: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ndarray:
+        row_slice, col_slice = window.toslices()
+        values = self._values[:, row_slice, col_slice]
+        if values.shape[1:] != shape:
+            rows = _nearest(values.shape[1], shape[0])
+            cols = _nearest(values.shape[2], shape[1])
+            values = values[:, rows[:, None], cols]
+        return values[[band - 1 for band in bands]]
+
+
+def _nearest(stored: int, wanted: int) -> np.ndarray:
+    """For each of `wanted` pixels along an axis, the stored one under its centre."""
+    return ((np.arange(wanted) + 0.5) * stored / wanted).astype(int)

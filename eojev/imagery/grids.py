@@ -1,0 +1,119 @@
+"""North-up pixel grids, which are odc-geo's `GeoBox`es, and their size on the ground."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pyproj
+import shapely
+from affine import Affine
+from odc.geo import CRS, resxy_
+from odc.geo.geobox import GeoBox
+
+from eojev.imagery.projection import WGS84, reproject, transformer
+
+Bounds = Sequence[float] | np.ndarray  # west, south, east and north
+
+PIXEL_TRANSFORM = Affine(1, 0, 0, 0, -1, 0)  # for images that are nowhere on Earth
+PIXEL_TOLERANCE = 1e-6
+_ELLIPSOID = pyproj.Geod(ellps="WGS84")
+
+
+def north_up(stored: GeoBox) -> GeoBox:
+    """The grid around a raster that may be south-up or rotated, at its resolution."""
+    t = stored.transform
+    if t.b == t.d == 0 and t.a > 0 > t.e:
+        return stored
+    across, down = math.hypot(t.a, t.d), math.hypot(t.b, t.e)
+    if abs(t.a) < abs(t.b):  # Its rows run more from north to south than from west to east.
+        across, down = down, across
+    return GeoBox.from_bbox(stored.boundingbox, resolution=resxy_(across, -down), tight=True, tol=PIXEL_TOLERANCE)
+
+
+def window(grid: GeoBox, col: int, row: int, width: int, height: int) -> GeoBox:
+    """May reach past the edges."""
+    return grid.translate_pix(col, row).crop((height, width))
+
+
+def pixel_bounds(grid: GeoBox, bounds: Bounds) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom of the whole pixels that cover `bounds`, cut to the grid."""
+    west, south, east, north = bounds
+    left, top = grid.wld2pix(west, north)
+    right, bottom = grid.wld2pix(east, south)
+    cols = np.clip([np.floor(left + PIXEL_TOLERANCE), np.ceil(right - PIXEL_TOLERANCE)], 0, grid.width)
+    rows = np.clip([np.floor(top + PIXEL_TOLERANCE), np.ceil(bottom - PIXEL_TOLERANCE)], 0, grid.height)
+    return int(cols[0]), int(rows[0]), int(cols[1]), int(rows[1])
+
+
+def cropped_to(grid: GeoBox, bounds: Bounds) -> GeoBox:
+    left, top, right, bottom = pixel_bounds(grid, bounds)
+    return window(grid, left, top, max(1, right - left), max(1, bottom - top))
+
+
+def around(grid: GeoBox, geometries: np.ndarray) -> GeoBox:
+    """The part of `grid` that shows `geometries` with some room."""
+    bounds = shapely.total_bounds(geometries)
+    if not np.isfinite(bounds).all():
+        return grid
+    longest_side = max(bounds[2:] - bounds[:2])
+    room = max(0.05 * longest_side, 32 * grid.transform.a)
+    return cropped_to(grid, bounds + room * np.array([-1, -1, 1, 1]))
+
+
+def shrunk_to(grid: GeoBox, longest_side: int) -> GeoBox:
+    """The same ground in fewer pixels."""
+    share = longest_side / max(grid.shape)
+    if share >= 1:
+        return grid
+    return grid.zoom_to((max(1, round(grid.height * share)), max(1, round(grid.width * share))))
+
+
+def outline(grid: GeoBox) -> shapely.Polygon:
+    return shapely.box(*grid.boundingbox)
+
+
+def outline_on(grid: GeoBox, other: GeoBox) -> shapely.Polygon:
+    """The outline of `grid` in the CRS of `other`."""
+    own = outline(grid)
+    if grid.crs is None or grid.crs == other.crs:
+        return own
+    return placed_on(other, own.segmentize(own.length / 32), grid.crs)
+
+
+def placed_on(grid: GeoBox, geometries: shapely.Geometry | np.ndarray, crs: CRS | str) -> np.ndarray:
+    """Geometries of `crs` in that of `grid`, on the grid's side of the antimeridian."""
+    assert grid.crs is not None
+    if not grid.crs.geographic:
+        return reproject(geometries, crs, grid.crs)
+    west, _, east, _ = grid.boundingbox
+    if west >= -180 and east <= 180 and CRS(crs).geographic:
+        # Nothing is past the antimeridian, and a very wide polygon must stay whole.
+        return reproject(geometries, crs, grid.crs)
+    return reproject(geometries, crs, grid.crs, near_longitude=(west + east) / 2)
+
+
+def pixel_metres(grid: GeoBox) -> tuple[float, float] | None:
+    """The ground size of the central pixel, across and down."""
+    if grid.crs is None or not (grid.crs.projected or grid.crs.geographic):
+        return None
+    t = grid.transform
+    x, y = grid.pix2wld(grid.width / 2, grid.height / 2)
+    xs = [x - t.a / 2, x + t.a / 2, x, x]
+    ys = [y, y, y - t.e / 2, y + t.e / 2]
+    longitudes, latitudes = transformer(grid.crs, WGS84).transform(xs, ys)
+    _, _, (across, down) = _ELLIPSOID.inv(longitudes[::2], latitudes[::2], longitudes[1::2], latitudes[1::2])
+    if not across * down > 0:
+        return None
+    if grid.crs.projected:
+        # In UTM a 10 m pixel is 10 m. In Web Mercator the units say little about the ground.
+        unit = grid.crs.proj.axis_info[0].unit_conversion_factor
+        nominal = t.a * unit, -t.e * unit
+        if math.isclose(across * down, math.prod(nominal), rel_tol=0.01):
+            return nominal
+    return across, down
+
+
+def side_metres(grid: GeoBox, size: tuple[int, int]) -> float | None:
+    """The side of a square with as much ground as `size` pixels of the grid, across and down."""
+    pixel = pixel_metres(grid)
+    return math.sqrt(math.prod(size) * math.prod(pixel)) if pixel else None

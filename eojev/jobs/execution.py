@@ -1,0 +1,120 @@
+"""Takes a run's folder from whatever state it is in to finished."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from d3_runtime import ImageError
+from eojev.core.differences import indented
+from eojev.core.errors import RunError
+from eojev.export.run_outputs import write_run_outputs
+from eojev.jobs.job import Executor, Job
+from eojev.jobs.saving import save_batches
+from eojev.overlays.copies import still_valid, store_head_and_policy, stored_head, stored_policy
+from eojev.overlays.view import check_fit
+from eojev.results.handle import Results
+from eojev.results.opening import read_results
+from eojev.sources.base import Source
+from eojev.store.backdrops import SCENES_DRAWN, Backdrop
+from eojev.store.folder import RunFolder
+from eojev.store.manifest import Manifest
+from eojev.store.table import write_parquet
+
+log = logging.getLogger(__name__)
+
+
+def execute(job: Job, source: Source, folder: RunFolder, workers: int | None, scheduler: str | None) -> Results:
+    with folder.locked():
+        earlier = folder.read_manifest() if folder.manifest_file.exists() else None
+        job = _following_records(job, earlier)
+        # It is checked once before the model takes its time to load, and once with it.
+        without_model = Manifest.of(source, job.plan)
+        _check(job, without_model, earlier, folder)
+        with _executor(job, source, folder, workers, scheduler) as executor:
+            _check(job, executor.manifest, earlier, folder)
+            for difference in without_model.source_differences(executor.manifest):
+                raise RunError(f"the workers do not see the same source as this process: {difference}")
+            remaining = _prepare(job, source, executor.manifest, earlier, folder)
+            with contextlib.closing(executor.batches(remaining)) as batches:
+                save_batches(batches, folder, source, done=len(source) - len(remaining))
+        results = _with_backdrops(read_results(folder), source, folder)
+        write_run_outputs(results)
+    return results
+
+
+def _following_records(job: Job, earlier: Manifest | None) -> Job:
+    """In the recorded arithmetic. A run that already computes more than the job needs goes on doing so."""
+    if earlier:
+        plan = earlier.plan if earlier.plan.covers(job.plan) else job.plan
+        return replace(job, plan=plan).following(earlier.model, earlier.escalation, "run so far")
+    if job.policy:
+        return job.following(job.policy.binding.model, None, "policy")
+    if job.head:
+        return job.following(job.head.description.binding.model, None, "head")
+    return job
+
+
+def _check(job: Job, manifest: Manifest, earlier: Manifest | None, folder: RunFolder) -> None:
+    if earlier:
+        differences = list(earlier.differences(manifest))
+        if earlier.escalation and job.load_escalation:
+            differences += _cascade_differences(job, folder)
+        if differences:
+            raise RunError(
+                f"{folder.path} holds a different run:{indented(differences)}\n"
+                "Use the earlier settings, or another folder."
+            )
+    check_fit(manifest, job.head or stored_head(folder), job.policy)
+
+
+def _cascade_differences(job: Job, folder: RunFolder) -> Iterator[str]:
+    """A cascade's head and policy decided who answered, so they must stay those that the run has copies of."""
+    if not folder.has_parts():
+        return
+    head = stored_head(folder)
+    if not (head and job.head and head.fingerprint == job.head.fingerprint):
+        yield "--escalate: its head has changed"
+    if stored_policy(folder) != job.policy:
+        yield "--escalate: its policy has changed"
+
+
+def _executor(
+    job: Job, source: Source, folder: RunFolder, workers: int | None, scheduler: str | None
+) -> contextlib.AbstractContextManager[Executor]:
+    if not (workers or scheduler):
+        return contextlib.nullcontext(job.start(source))
+    from eojev.jobs.cluster import cluster_for  # Dask is optional.
+
+    return cluster_for(job, folder.path, workers, scheduler)
+
+
+def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | None, folder: RunFolder) -> np.ndarray:
+    """Writes all that the folder holds before its next part, and returns the chips still to do."""
+    remaining = folder.unfinished(len(source))
+    done = len(source) - len(remaining)
+    if earlier and done:
+        # The finished chips are as it says. If it says nothing of their arithmetic, this run cannot.
+        manifest = manifest.with_arithmetic_of(earlier)
+    folder.write_manifest(manifest)
+    folder.track_files(source, remaining)
+    folder.results_file.unlink(missing_ok=True)
+    head = job.head or stored_head(folder)
+    store_head_and_policy(folder, head, job.policy or still_valid(stored_policy(folder), head))
+    if source.attributes:
+        write_parquet(source.attributes, folder.attributes_file)
+    if done:
+        log.info("Resuming: %d of %d chips are done.", done, len(source))
+    return remaining
+
+
+def _with_backdrops(results: Results, source: Source, folder: RunFolder) -> Results:
+    for scene in range(min(len(source.stacks), SCENES_DRAWN)):
+        if scene not in results.backdrops:
+            try:
+                folder.write_backdrop(scene, Backdrop.of(source, scene, results.table))
+            except ImageError as error:
+                log.warning("The map has no imagery behind it: %s", error)
+    return replace(results, backdrops=folder.read_backdrops())

@@ -1,0 +1,86 @@
+"""The data that the review page's script reads."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eojev.core.digests import short_digest
+from eojev.core.errors import InputError
+from eojev.core.progress import progress
+from eojev.export.pages import image_url
+from eojev.labelling.queues import Candidates
+from eojev.labels.columns import CANT_TELL
+from eojev.overlays.view import RunView
+from eojev.sources.base import Source
+from eojev.sources.chip import Chip
+from eojev.sources.read_ahead import read_ahead
+from eojev.tasks.options import spoken_names
+from eojev.tasks.questions import TaskQuestion
+
+LONGEST_SIDE = 640
+ANSWER_FIELDS = ("question", "answer", "value", "low", "high", "calibration")
+
+Json = dict[str, Any]
+
+
+def page_data(candidates: Candidates, table: pa.Table, queue: np.ndarray, source: Source) -> Json:
+    """`table` has the labels that the page saves along with its own."""
+    view = candidates.view
+    has_a_label = pc.field("label").is_valid()
+    saved = table.filter(has_a_label | pc.field("chip").isin(queue))
+    chip_keys = dict(zip(saved["id"].to_pylist(), view.keys_of(saved), strict=True))
+    return {
+        "key": _storage_key(view),
+        "chipKeys": [[id, key] for id, key in chip_keys.items() if key],
+        "cantTell": CANT_TELL,
+        "columns": list(view.questions),
+        "questions": [[name, _question(view.questions[name])] for name in candidates.questions],
+        "earlier": table.select(["id", "question", "label", "draw"]).filter(has_a_label).to_pylist(),
+        "chips": _chips(candidates, queue, source),
+    }
+
+
+def _storage_key(view: RunView) -> str:
+    """The browser keeps unsaved labels under it, so it depends on nothing that a later release may add."""
+    scene_fields = {"__all__": {"name", "grid", "tile", "stride"}}
+    fields: Any = {"questions": True, "fingerprints": True, "chips": True, "scenes": scene_fields}
+    return short_digest(view.manifest.model_dump_json(include=fields) + str(pc.sum(view.table["digest"])))
+
+
+def _chips(candidates: Candidates, queue: np.ndarray, source: Source) -> list[Json]:
+    """One that has its labels already is listed, but has no pictures and asks nothing."""
+    rows_of = defaultdict(list)
+    for row in candidates.rows.filter(pc.field("chip").isin(queue)).to_pylist():
+        rows_of[row["chip"]].append(row)
+    items: dict[int, Json] = {index: {"id": rows_of[index][0]["id"], "asks": []} for index in queue}
+    shown = np.intersect1d(queue, candidates.needing)
+    view_names = dict(enumerate(view.name for view in source.viewer.views))
+    for chip in progress(read_ahead(source, shown), "Chips", total=len(shown), delay=2):
+        rows = rows_of[chip.index]
+        if chip.status != "ok" or chip.digest != rows[0]["digest"]:
+            raise InputError(f"cannot show {chip.id}: {chip.message or 'its pixels are not those that the run saw'}")
+        images = [[image_url(image, LONGEST_SIDE), view_names.get(at, "")] for at, image in enumerate(chip.images)]
+        asks = [_ask(row, chip, candidates.view) for row in rows if row["label"] is None]
+        items[chip.index] |= {"state": chip.state, "images": images, "asks": asks}
+    return list(items.values())
+
+
+def _ask(row: Mapping[str, Any], chip: Chip, view: RunView) -> Json:
+    ask = {field: row[field] for field in ANSWER_FIELDS}
+    ask["probabilities"] = [round(p, 3) for p in row["probabilities"]] if row["probabilities"] else None
+    own_wording = chip.questions[row["question"]]
+    if own_wording != view.questions[row["question"]]:
+        ask["own"] = _question(own_wording)
+    return ask
+
+
+def _question(question: TaskQuestion) -> Json:
+    notes = [None] * len(question.keys) if question.type == "score" else question.descriptions
+    options = list(zip(question.keys, spoken_names(question), notes, strict=True))
+    quantity = question.number
+    number = {"unit": quantity.unit, "signed": quantity.floor < 0} if quantity else None
+    return {"type": question.kind, "instructions": question.instructions, "options": options, "number": number}

@@ -1,0 +1,100 @@
+"""Labels in the attributes of a vector file. They find their chips by place."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from eojev.core.errors import InputError
+from eojev.imagery.projection import mended, reproject
+from eojev.labels.matching import LEAST_COVER, Sheet, draw_columns, label_matcher, question_columns
+from eojev.sources.vectors import Vectors, read_vectors
+from eojev.store.chip_index import ChipIndex
+from eojev.tasks.options import loosely
+from eojev.tasks.questions import Questions
+
+log = logging.getLogger(__name__)
+
+
+class Overlap(NamedTuple):
+    chip: int
+    shape: int
+    share: float  # of the chip, that the shape speaks for
+
+
+def sheet_of_vectors(location: str, question: str | None, index: ChipIndex) -> Sheet:
+    vectors = read_vectors(location)
+    header = vectors.attributes.column_names
+    columns = _label_columns(vectors, question, index.questions)
+    if not index.manifest.crs:
+        raise InputError(f"{vectors.name} cannot label this run: its chips have no place on a map")
+    chips = index.table.select(["id", "geometry"]).take(index.first_rows())
+    shapes = mended(reproject(vectors.geometries, vectors.crs, index.manifest.crs))
+    overlaps = _overlaps(shapely.from_wkb(chips["geometry"].to_numpy()), shapes)
+    draw_column_of = draw_columns(header, columns)
+    labels, draws = {}, {}
+    for name, column in columns.items():
+        matcher = label_matcher(index.questions[name])
+        try:
+            given = [matcher(text) for text in _texts(vectors.attributes[column])]
+        except InputError as error:
+            raise InputError(f"{vectors.name}: in {header[column]}: {error}") from None
+        winners = _winning_shapes(overlaps, given)
+        used = {shape for own in winners.values() for shape in own}
+        if unused := sum(map(bool, given)) - len(used):
+            reason = "they lie on no chip, cover under half of one, or disagree"
+            log.warning("%d labelled features of %s give no chip its %r: %s.", unused, vectors.name, name, reason)
+        shape_of_chip = [winners[chip][0] if chip in winners else None for chip in range(len(chips))]
+        labels[name] = [None if shape is None else given[shape] for shape in shape_of_chip]
+        if name in draw_column_of:
+            drawn = _texts(vectors.attributes[draw_column_of[name]])
+            draws[name] = ["" if shape is None else drawn[shape] for shape in shape_of_chip]
+    return Sheet(vectors.name, chips["id"].to_pylist(), labels, draws)
+
+
+def _label_columns(vectors: Vectors, question: str | None, questions: Questions) -> dict[str, int]:
+    """`QUESTION=FILE` takes that question's labels from the only attribute, or else from the one of its name."""
+    header = vectors.attributes.column_names
+    if question is None:
+        return question_columns(vectors.name, header, questions)
+    candidates = [at for at, name in enumerate(header) if loosely(name) not in ("id", "fid", "draw")]
+    if len(candidates) == 1:
+        return {question: candidates[0]}
+    return question_columns(vectors.name, header, {question: questions[question]})
+
+
+def _overlaps(chips: np.ndarray, shapes: np.ndarray) -> list[Overlap]:
+    """A point or a line speaks for the whole chip."""
+    chip, shape = shapely.STRtree(shapes).query(chips, predicate="intersects")
+    chip_areas = shapely.area(chips[chip])
+    have_areas = (chip_areas > 0) & (shapely.area(shapes[shape]) > 0)
+    shared_areas = shapely.area(shapely.intersection(chips[chip], shapes[shape]))
+    share = np.divide(shared_areas, chip_areas, out=np.ones(len(chip)), where=have_areas)
+    # A shape that is the chip itself outranks the neighbours that overlap it.
+    is_the_chip = shapely.hausdorff_distance(chips[chip], shapes[shape]) <= 1e-3 * np.sqrt(chip_areas)
+    is_outranked = np.isin(chip, chip[is_the_chip]) | np.isin(shape, shape[is_the_chip])
+    kept = is_the_chip | ~is_outranked
+    return list(map(Overlap, chip[kept].tolist(), shape[kept].tolist(), share[kept].tolist()))
+
+
+def _winning_shapes(overlaps: Sequence[Overlap], labels: Sequence[str | None]) -> dict[int, list[int]]:
+    """For each chip on which just one label speaks for enough, the shapes that have it."""
+    votes: dict[int, dict[str, list[Overlap]]] = defaultdict(lambda: defaultdict(list))
+    for overlap in overlaps:
+        if label := labels[overlap.shape]:
+            votes[overlap.chip][label].append(overlap)
+    winners = {}
+    for chip, by_label in votes.items():
+        strong = [voters for voters in by_label.values() if sum(each.share for each in voters) > LEAST_COVER]
+        if len(strong) == 1:
+            winners[chip] = [each.shape for each in strong[0]]
+    return winners
+
+
+def _texts(column: pa.ChunkedArray) -> list[str]:
+    is_missing = column.is_null(nan_is_null=True).to_pylist()
+    return ["" if missing else str(value) for value, missing in zip(column.to_pylist(), is_missing, strict=True)]

@@ -1,0 +1,1 @@
+"""Heads and policies, and the pure function that lays them over a run's rows."""

@@ -1,0 +1,38 @@
+"""What a head's file says about it, beside its tensors."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from eojev.core.features import FeatureSpec
+from eojev.overlays.binding import Binding
+
+
+class FitReport(BaseModel):
+    """What one question's head reads, and how it did on labels that it had not seen."""
+
+    model_config = ConfigDict(frozen=True)
+
+    features: dict[str, int]  # the name and size of each, in order
+    regularisation: float
+    temperature: float | None = None  # The weights include it.
+    labels: int
+    scored_labels: int  # those that cross-validation could test
+    unlabelled_options: list[str]  # It never gives these answers.
+    metric: Literal["accuracy", "r2"]
+    scores: dict[str, float | None]  # of the head, the model alone and colour statistics
+
+
+class HeadDescription(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal["eojev-head"] = "eojev-head"
+    version: Literal[2] = 2
+    binding: Binding
+    features: list[FeatureSpec]  # all that its questions read
+    lessons: dict[str, FitReport]  # by question
+
+    def read_by(self, question: str) -> dict[FeatureSpec, int]:
+        """The features of one question, in order, with their sizes."""
+        by_name = {spec.name: spec for spec in self.features}
+        return {by_name[name]: size for name, size in self.lessons[question].features.items()}

@@ -1,0 +1,166 @@
+"""A taught head for each question, and its file: safetensors, with a description in the metadata."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import safetensors.numpy
+
+from eojev.core.differences import changes
+from eojev.core.digests import short_digest
+from eojev.core.errors import InputError
+from eojev.core.features import FeatureSpec
+from eojev.core.files import PathLike, replacing
+from eojev.overlays.binding import refuse
+from eojev.overlays.description import HeadDescription
+from eojev.overlays.linear_head import LinearHead
+from eojev.store.features import FeatureStore
+from eojev.store.formats import read_stored
+from eojev.store.manifest import Manifest, feature_changes
+from eojev.store.table import ANSWER_COLUMNS, answer_columns, positions_of, with_values
+from eojev.tasks.questions import in_order
+
+ANSWERED_BY = "head"
+UNANSWERED = {**dict.fromkeys(ANSWER_COLUMNS), "message": "the head reads features that this chip lacks"}
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """Answers the questions that it was taught, from a run's features. `eojev.teach` makes one."""
+
+    description: HeadDescription
+    questions: Mapping[str, LinearHead]
+
+    def __repr__(self) -> str:
+        return f"<Head for {', '.join(self.questions)}>"
+
+    @classmethod
+    def load(cls, head: "HeadLike") -> "Head":
+        """Read a head.
+
+        Args:
+            head: A file that `save` or `eojev teach` wrote, in this release or an earlier one.
+        """
+        if isinstance(head, Head):
+            return head
+        path = Path(head).expanduser()
+        questions = {}
+        try:
+            with safetensors.safe_open(path, framework="numpy") as file:
+                description = read_stored(HeadDescription, (file.metadata() or {}).get("eojev", ""), path)
+                for number, name in enumerate(description.lessons):
+                    tensors = [file.get_tensor(f"{number}.{field}") for field in LinearHead._fields]
+                    questions[name] = LinearHead(*tensors)
+        except (safetensors.SafetensorError, OSError) as error:
+            raise InputError(f"cannot read {path} as a head: {error}") from None
+        return cls(description, questions)
+
+    def save(self, path: PathLike) -> None:
+        """Write the head.
+
+        Args:
+            path: The file, which by custom ends in `.safetensors`.
+        """
+        content = safetensors.numpy.save(self._tensors(), {"eojev": self.description.model_dump_json()})
+        with replacing(Path(path).expanduser()) as partial:
+            partial.write_bytes(content)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return short_digest(b"".join(tensor.tobytes() for tensor in self._tensors().values()))
+
+    @cached_property
+    def features(self) -> dict[FeatureSpec, int]:
+        """What it needs of a run, with the sizes. The answers of its own earlier questions it supplies itself."""
+        needed = {}
+        for question in self.questions:
+            for spec, size in self.description.read_by(question).items():
+                if not spec.is_supplied_by_the_head:
+                    needed[spec] = size
+        return needed
+
+    def trained_on(self, question: str, *, directly: bool = False) -> np.ndarray:
+        """The digests of the chips that shaped a question's answers.
+
+        Args:
+            question: Its id.
+            directly: Leave out the chips that taught only an earlier question, whose answers this one reads.
+        """
+        if question not in self.questions:
+            return np.array([], np.int64)
+        digests = [self.questions[question].digests]
+        for spec in self.description.read_by(question):
+            if spec.is_supplied_by_the_head and not directly:
+                digests.append(self.trained_on(str(spec.question)))
+        return np.concatenate(digests)
+
+    def check_run(self, run: Manifest) -> None:
+        refuse("head", [*self._feature_differences(run), *self.description.binding.differences(run)])
+
+    def check_features(self, stored: FeatureStore) -> None:
+        missing = [spec.name for spec, size in self.features.items() if stored.sizes.get(spec) != size]
+        if missing:
+            raise InputError(
+                f"the head reads the features {', '.join(missing)}, which this run did not store in that form; "
+                "`eojev run --head` computes what a head needs"
+            )
+
+    def laid_over(self, table: pa.Table, features: FeatureStore) -> pa.Table:
+        """`table` with this head's answers in place of the model's."""
+        # A row that words the question in its own way keeps the model's answer.
+        is_for_the_head = pc.and_(pc.equal(table["status"], "ok"), table["options"].is_null()).to_numpy()
+        outputs_of = self._outputs(features)
+        for name, head in self.questions.items():
+            question = self.description.binding.questions[name]
+            open_rows = positions_of(table, name)
+            open_rows = open_rows[is_for_the_head[open_rows]]
+            table = with_values(table, open_rows, UNANSWERED)
+            if name not in outputs_of:
+                continue
+            chips, outputs = outputs_of[name]
+            rows = positions_of(table, name, chips)
+            is_open = np.isin(rows, open_rows)
+            outputs = outputs[is_open]
+            columns = answer_columns(question, head.probabilities(outputs, question), ANSWERED_BY)
+            columns |= head.number_columns(outputs, question)
+            table = with_values(table, rows[is_open], columns | {"message": None})
+        return table
+
+    def _outputs(self, features: FeatureStore) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each question, the chips that have its features, and their outputs."""
+        questions = self.description.binding.questions
+        read_by = {name: self.description.read_by(name) for name in in_order(questions) if name in self.questions}
+        chips, outputs = defaultdict(list), defaultdict(list)
+        for block in features.blocks(self.features):
+            for name, specs in read_by.items():
+                head, has_features = self.questions[name], block.has(specs)
+                found = head.outputs(block.joined(specs))
+                chips[name].append(block.chips[has_features])
+                outputs[name].append(found[has_features])
+                probabilities = np.where(has_features[:, None], head.probabilities(found, questions[name]), np.nan)
+                block = block.with_feature(FeatureSpec.of_answers(name), probabilities)
+        return {name: (np.concatenate(chips[name]), np.concatenate(outputs[name])) for name in chips}
+
+    def _feature_differences(self, run: Manifest) -> Iterator[str]:
+        theirs = {spec.name: spec for spec in run.features}
+        if any(spec.name in theirs and theirs[spec.name].encoder != spec.encoder for spec in self.features):
+            yield f"the model was {self.description.binding.model} and is now {run.model}"
+        yield from feature_changes(self.features, run.features)
+        for spec in self.features:
+            if spec.bands and spec.name not in theirs:
+                yield from changes("the bands", spec.describe(), None)
+
+    def _tensors(self) -> dict[str, np.ndarray]:
+        return {
+            f"{number}.{field}": np.ascontiguousarray(tensor)
+            for number, head in enumerate(self.questions.values())
+            for field, tensor in head._asdict().items()
+        }
+
+
+HeadLike = Head | PathLike

@@ -1,0 +1,116 @@
+"""A run at one moment, and the pure function that gives the next."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from d3_runtime import unknown_name
+from eojev.core.errors import InputError, RunError
+from eojev.labels.columns import LABELS, with_labels
+from eojev.overlays.head import Head
+from eojev.overlays.policy import Policy
+from eojev.store.backdrops import Backdrop
+from eojev.store.chip_index import ChipIndex
+from eojev.store.manifest import Manifest
+from eojev.store.parts import Parts
+from eojev.store.table import of_question
+from eojev.tasks.options import option_names
+
+STATUSES = ("ok", "nodata", "error")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RunView(ChipIndex):
+    """`table` is the rows of `parts` under `head`, `policy` and `labels`. Nothing done to the folder changes it."""
+
+    path: Path
+    parts: Parts
+    backdrops: Mapping[int, Backdrop] = field(default_factory=dict)  # by scene
+    head: Head | None = None
+    policy: Policy | None = None
+    labels: pa.Table = field(default_factory=LABELS.empty_table)  # beyond those that the source brought
+
+    @property
+    def chips_done(self) -> int:
+        return pc.count_distinct(self.table["chip"]).as_py()
+
+    def counts(self, question: str | None = None) -> dict[str, int]:
+        """How many chips got each answer.
+
+        Args:
+            question: Its id. The default is the run's first.
+        """
+        name = self.question_named(question)
+        asked = self.questions[name]
+        by_key = self.distinct("answer", name)
+        by_name = {text: by_key.pop(key, 0) for key, text in zip(asked.keys, option_names(asked), strict=True)}
+        return by_name | by_key  # What is left are the options of rows that word the question in their own way.
+
+    def statuses(self) -> dict[str, int]:
+        """How many chips are ok, nodata and error."""
+        counted = self.table.group_by("status", use_threads=False).aggregate([("chip", "count_distinct")])
+        found = {row["status"]: row["chip_count_distinct"] for row in counted.to_pylist()}
+        return {status: found[status] for status in STATUSES if status in found}
+
+    def describe_statuses(self) -> str:
+        return ", ".join(f"{count:,} {status}" for status, count in self.statuses().items())
+
+    def problems(self) -> dict[tuple[str, str], int]:
+        """How many chips have each status and message other than ok, errors first."""
+        failed = self.table.select(["status", "message", "chip"]).filter(pc.field("status") != "ok")
+        counted = failed.group_by(["status", "message"], use_threads=False).aggregate([("chip", "count_distinct")])
+        rows = counted.sort_by([("status", "ascending"), ("chip_count_distinct", "descending")]).to_pylist()
+        return {(row["status"], row["message"]): row["chip_count_distinct"] for row in rows}
+
+    def distinct(self, column: str, question: str) -> dict[Any, int]:
+        """How many of a question's rows have each value of `column`."""
+        values = of_question(self.table.select(["question", column]), question)[column].drop_null()
+        return {each["values"]: each["counts"] for each in pc.value_counts(values).to_pylist()}
+
+    def question_named(self, name: str | None) -> str:
+        """`name` if the run has such a question, or by default its first."""
+        if name is None:
+            return next(iter(self.questions))
+        if name not in self.questions:
+            raise InputError(unknown_name("question", name, self.questions))
+        return name
+
+    def is_judged(self, question: str) -> bool:
+        """Whether a policy says which answers to that question are accepted."""
+        return self.policy is not None and question in self.policy.rules and not self.questions[question].number
+
+    def refuse_unfinished(self) -> None:
+        """The chips done so far lie at one end of the source, so a sample of them says nothing of the rest."""
+        if self.chips_done < self.manifest.chips:
+            raise RunError(f"an audit needs the whole run, and {self.path} is unfinished; run its command again first")
+
+    def in_memory(self) -> Self:
+        """With its rows and features read, for work that comes back to them often."""
+        return replace(self, parts=self.parts.in_memory())
+
+
+View = TypeVar("View", bound=RunView)
+
+
+def overlay(view: View, head: Head | None, policy: Policy | None, labels: pa.Table) -> View:
+    """The same run under this head, policy and labels, in place of its own. They must fit it: see `check_fit`."""
+    table = view.parts.rows
+    if not view.manifest.escalation:  # A cascade's head and policy decided who answered, so its parts are final.
+        if head:
+            table = head.laid_over(table, view.parts.features)
+        if policy:
+            table = policy.laid_over(table)
+    if len(labels):
+        table = with_labels(table, labels)
+    return replace(view, table=table, head=head, policy=policy, labels=labels)
+
+
+def check_fit(manifest: Manifest, head: Head | None, policy: Policy | None) -> None:
+    if head:
+        head.check_run(manifest)
+    if policy:
+        policy.check_run(manifest, head)

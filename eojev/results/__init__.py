@@ -1,0 +1,1 @@
+"""`Results`, the handle that users get on a run."""

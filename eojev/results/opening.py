@@ -1,0 +1,46 @@
+"""`eojev.open_run`"""
+
+import logging
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from eojev.core.files import PathLike
+from eojev.overlays.copies import stored_head, stored_labels, stored_policy
+from eojev.overlays.view import overlay
+from eojev.results.handle import Results
+from eojev.store.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+RunLike = Results | PathLike
+
+
+def open_run(run: RunLike) -> Results:
+    """Open the results of a run, or as many as an interrupted one has finished. It changes no file.
+
+    Args:
+        run: The run's folder, from this release or an earlier one.
+    """
+    if isinstance(run, Results):
+        return run
+    results = read_results(folder_of(run))
+    if results.chips_done < results.manifest.chips:
+        log.warning("%s is unfinished: %d of %d chips.", run, results.chips_done, results.manifest.chips)
+    return results
+
+
+def folder_of(run: RunLike) -> RunFolder:
+    return RunFolder(run.path if isinstance(run, Results) else Path(run).expanduser())
+
+
+def read_results(folder: RunFolder) -> Results:
+    manifest = folder.read_manifest()
+    parts = folder.parts(manifest)
+    head, policy, labels = stored_head(folder), stored_policy(folder), stored_labels(folder)
+    backdrops = folder.read_backdrops()
+    # Whatever changes a run deletes its table first, so one that is there is up to date.
+    if folder.results_file.exists():
+        table = pq.read_table(folder.results_file)
+        return Results(manifest, table, folder.path, parts, backdrops, head, policy, labels)
+    return overlay(Results(manifest, parts.rows, folder.path, parts, backdrops), head, policy, labels)

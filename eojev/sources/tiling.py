@@ -1,0 +1,77 @@
+"""The arithmetic of a regular grid of tiles."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from odc.geo.geobox import GeoBox
+
+from eojev.imagery import grids
+
+ACROSS, DOWN = 0, 1
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The tiles of one scene. Those at its right and bottom edge are partly empty, and keep the ground scale."""
+
+    grid: GeoBox
+    size: tuple[int, int]  # across and down, in pixels
+    stride: tuple[int, int]
+
+    def count(self, axis: int) -> int:
+        """Just enough tiles to cover every pixel."""
+        past_the_first = self.grid.shape.wh[axis] - self.size[axis]
+        return max(0, math.ceil(past_the_first / self.stride[axis])) + 1
+
+    def corner(self, row: int, col: int) -> tuple[int, int]:
+        """The row and column of a tile's first pixel."""
+        return row * self.stride[DOWN], col * self.stride[ACROSS]
+
+    def window(self, row: int, col: int) -> GeoBox:
+        top, left = self.corner(row, col)
+        return grids.window(self.grid, left, top, *self.size)
+
+    def window_inside(self, row: int, col: int) -> GeoBox:
+        """The part of a tile that lies in the scene."""
+        top, left = self.corner(row, col)
+        width = min(self.size[ACROSS], self.grid.width - left)
+        height = min(self.size[DOWN], self.grid.height - top)
+        return grids.window(self.grid, left, top, width, height)
+
+    def own_pixels(self, row: int, col: int) -> np.ndarray:
+        """Of overlapping tiles, each owns up to where the next begins."""
+        height = self.size[DOWN] if row == self.count(DOWN) - 1 else self.stride[DOWN]
+        width = self.size[ACROSS] if col == self.count(ACROSS) - 1 else self.stride[ACROSS]
+        own = np.zeros((self.size[DOWN], self.size[ACROSS]), bool)
+        own[:height, :width] = True
+        return own
+
+    def cells(self, area: shapely.Geometry | None) -> np.ndarray:
+        """[tiles, 2] rows and columns of the tiles that share ground with `area`."""
+        if area is None:
+            return np.indices((self.count(DOWN), self.count(ACROSS)), dtype=np.int32).reshape(2, -1).T
+        # Part by part, so that two small areas far apart do not cost all that lies between them.
+        parts = shapely.get_parts(area.intersection(grids.outline(self.grid)))
+        found = [self._cells_touching(part) for part in parts if not part.is_empty]
+        return np.unique(np.concatenate(found), axis=0) if found else np.empty((0, 2), np.int32)
+
+    def _cells_touching(self, part: shapely.Geometry) -> np.ndarray:
+        left, top, right, bottom = grids.pixel_bounds(self.grid, part.bounds)
+        rows, cols = np.meshgrid(self._near(DOWN, top, bottom), self._near(ACROSS, left, right), indexing="ij")
+        rows, cols = rows.ravel(), cols.ravel()
+        tops, lefts = rows * self.stride[DOWN], cols * self.stride[ACROSS]
+        # A hair inside each tile, so that one which only borders on a polygon is left out.
+        inset = 1e-3 if part.area else 0
+        west, north = self.grid.transform @ (lefts + inset, tops + inset)
+        east, south = self.grid.transform @ (lefts + self.size[ACROSS] - inset, tops + self.size[DOWN] - inset)
+        shapely.prepare(part)
+        touches = shapely.intersects(part, shapely.box(west, south, east, north))
+        return np.column_stack([rows, cols])[touches]
+
+    def _near(self, axis: int, start: int, stop: int) -> np.ndarray:
+        """The tiles along an axis that may reach into the pixels from `start` to `stop`."""
+        first = max(0, (start - self.size[axis]) // self.stride[axis])
+        end = min(self.count(axis), stop // self.stride[axis] + 1)
+        return np.arange(first, end, dtype=np.int32)

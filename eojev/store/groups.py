@@ -1,0 +1,43 @@
+"""Chips that resemble each other because of where they are. A fair split keeps each group on one side."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import shapely
+
+from eojev.store.manifest import Manifest
+
+BLOCK_TILES = (5, 2)  # along each side, coarser first
+BLOCKS_ACROSS = 8  # of the area that footprints cover
+
+
+def groups_of(rows: pa.Table, manifest: Manifest, fewest: int) -> np.ndarray:
+    """A number for each row: by `group_id`, scene or spatial block, whichever first gives `fewest` groups."""
+    for keys in _groupings(rows, manifest):
+        distinct, groups = np.unique(keys, axis=0, return_inverse=True)
+        if len(distinct) >= fewest:
+            return groups.ravel()
+    # Copies of one picture, at least, stay together.
+    _, groups = np.unique(rows["digest"].to_numpy(), return_inverse=True)
+    return groups
+
+
+def _groupings(rows: pa.Table, manifest: Manifest) -> Iterator[np.ndarray]:
+    """Each has a key for every row."""
+    if "group_id" in rows.column_names:
+        pairs = zip(rows["group_id"].to_pylist(), rows["id"].to_pylist(), strict=True)
+        yield np.array([f"chip {id}" if group is None else f"group {group}" for group, id in pairs])
+    if not manifest.scenes:
+        return
+    scene = rows["scene"].to_numpy()
+    yield scene
+    if manifest.tile:
+        corners = np.column_stack([rows["col"].to_numpy(), rows["row"].to_numpy()])
+        for tiles in BLOCK_TILES:
+            yield np.column_stack([scene, corners // (tiles * np.array(manifest.tile))])
+    elif manifest.crs:
+        bounds = shapely.bounds(shapely.from_wkb(rows["geometry"].to_numpy()))
+        centres = (bounds[:, :2] + bounds[:, 2:]) / 2
+        side = np.ptp(centres, axis=0).max() * 1.001 / BLOCKS_ACROSS or 1
+        yield np.column_stack([scene, (centres - centres.min(0)) // side])

@@ -1,0 +1,158 @@
+"""What a run is of. A run goes on only with the same task, model and source."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from eojev.core.differences import changes, option_changes
+from eojev.core.errors import InputError
+from eojev.core.features import COLOUR, FeatureSpec
+from eojev.imagery.grid_record import GridRecord
+from eojev.imagery.rendering import Rendering, RenderOptions
+from eojev.sources.base import Source
+from eojev.sources.inputs import SourceLike
+from eojev.sources.kinds import open_source
+from eojev.sources.spec import SourceSpec
+from eojev.store.identity import ModelIdentity, arithmetic_changes, model_changes
+from eojev.store.plan import Plan
+from eojev.tasks.questions import TaskQuestion, question_changes
+from eojev.tasks.task import Task, TaskView
+
+
+class SceneRecord(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    grid: GridRecord
+    tile: tuple[int, int] | None = None  # across and down, in pixels
+    stride: tuple[int, int] | None = None
+    dates: tuple[str | None, ...] = ()  # of each view
+
+    @classmethod
+    def of(cls, source: Source, scene: int) -> "SceneRecord":
+        stack = source.stacks[scene]
+        tiling = source.tilings[scene] if source.tilings else None
+        return cls(
+            name=stack.name,
+            grid=GridRecord.of(stack.grid),
+            tile=tiling.size if tiling else None,
+            stride=tiling.stride if tiling else None,
+            dates=tuple(each.product.date for each in stack.scenes),
+        )
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal["eojev-run"] = "eojev-run"
+    version: Literal[2] = 2
+    model: ModelIdentity | None = None  # None until it is loaded
+    plan: Plan
+    escalation: ModelIdentity | None = None  # the model that a cascade asks where its head is unsure
+    state: str
+    questions: dict[str, TaskQuestion]
+    render: RenderOptions  # as the task asked
+    views: dict[str, TaskView]
+    source: SourceSpec  # with no access tokens
+    fingerprints: dict[str, str]
+    renderings: list[tuple[str, Rendering]]  # as decided
+    appearance: dict[str, list[str]]
+    edge_fill: Literal["black"] = "black"  # what a chip shows past the edge of its scene
+    features: list[FeatureSpec]  # those that the source and the plan allow. The parts say which were stored.
+    derived_labels: dict[str, str]
+    chips: int
+    chip_metres: float | None
+    crs: str | None
+    scenes: list[SceneRecord]
+
+    @classmethod
+    def of(cls, source: Source, plan: Plan | None = None) -> "Manifest":
+        return cls(
+            plan=plan or Plan(),
+            state=source.task.state,
+            questions=dict(source.questions),
+            render=source.task.render,
+            views=dict(source.task.views),
+            source=source.spec.for_storage(),
+            fingerprints=source.fingerprints,
+            renderings=source.viewer.renderings,
+            appearance=source.viewer.appearance,
+            features=[COLOUR, *source.viewer.band_features],
+            derived_labels=dict(source.derived_labels),
+            chips=len(source),
+            chip_metres=source.chip_metres,
+            crs=str(source.crs) if source.crs else None,
+            scenes=[SceneRecord.of(source, scene) for scene in range(len(source.stacks))],
+        )
+
+    @property
+    def tile(self) -> tuple[int, int] | None:
+        """That of the first scene, in pixels, if the run is tiled."""
+        return self.scenes[0].tile if self.scenes else None
+
+    def with_models(self, model: ModelIdentity, escalation: ModelIdentity | None = None) -> "Manifest":
+        features = [*self.features, *self.plan.model_features(model.fingerprint)]
+        return self.model_copy(update={"model": model, "escalation": escalation, "features": features})
+
+    def with_arithmetic_of(self, earlier: "Manifest") -> "Manifest":
+        if self.model is None or earlier.model is None:
+            return self
+        model = self.model.model_copy(update={"arithmetic": earlier.model.arithmetic})
+        return self.model_copy(update={"model": model})
+
+    def reopen_source(self, moved_to: SourceLike | None = None) -> Source:
+        """The imagery of the run, which must be unchanged."""
+        spec = self.source if moved_to is None else self.source.with_inputs(moved_to)
+        source = open_source(spec, Task(self.state, self.questions, self.render, self.views))
+        for difference in self.source_differences(Manifest.of(source)):
+            raise InputError(f"the imagery is not that of the run: {difference}")
+        return source
+
+    def differences(self, now: "Manifest") -> Iterator[str]:
+        """Each way in which `now` would give other results. Where the files lie is not one."""
+        yield from model_changes(self.model, now.model)
+        yield from arithmetic_changes(self.model, now.model)
+        yield from changes("the work done for each chip", str(self.plan), str(now.plan))
+        if now.model:
+            yield from _escalation_changes(self.escalation, now.escalation)
+        yield from changes("the state", self.state, now.state)
+        yield from changes("the list of questions", ", ".join(self.questions), ", ".join(now.questions))
+        yield from question_changes(self.questions, now.questions)
+        yield from self.source_differences(now)
+        yield from feature_changes(self.features, now.features)
+
+    def source_differences(self, now: "Manifest") -> Iterator[str]:
+        yield from option_changes(self.source, now.source, ["tile", "stride", "margin", "min_valid", "max_cloud"])
+        yield from changes("the views", ", ".join(self.source.names), ", ".join(now.source.names))
+        if list(self.fingerprints) != list(now.fingerprints):
+            yield from changes("the source", ", ".join(self.fingerprints), ", ".join(now.fingerprints))
+        else:
+            for name, digest in self.fingerprints.items():
+                if now.fingerprints[name] != digest:
+                    yield f"the source has changed: {name}"
+        for (name, before), (_, after) in zip(self.renderings, now.renderings, strict=False):
+            if before.model_dump(exclude={"reasons"}) != after.model_dump(exclude={"reasons"}):
+                yield from changes(f"the rendering of {name}", before.describe(), after.describe())
+        for record, again in zip(self.scenes, now.scenes, strict=False):
+            if record.grid.to_geobox() != again.grid.to_geobox():
+                yield f"{record.name} has another size or position"
+        yield from changes("the number of chips", self.chips, now.chips)
+
+
+def feature_changes(before: Iterable[FeatureSpec], after: Iterable[FeatureSpec]) -> Iterator[str]:
+    """Features of the same name that are taken in another way. Another encoder is for `model_changes` to name."""
+    by_name = {spec.name: spec for spec in after}
+    for was in before:
+        now = by_name.get(was.name, was)
+        if replace(now, encoder=was.encoder) != was:
+            what = "the bands" if was.bands else f"the feature {was.name}"
+            yield from changes(what, was.describe(), now.describe())
+
+
+def _escalation_changes(before: ModelIdentity | None, after: ModelIdentity | None) -> Iterator[str]:
+    if before and after and before.fingerprint == after.fingerprint:
+        yield from (f"--escalate: {each}" for each in arithmetic_changes(before, after))
+    elif before or after:
+        yield "--escalate, or the model that it asks, has changed"

@@ -1,0 +1,1 @@
+"""Tasks, their questions and options, and the bundled YAML files."""

@@ -1,0 +1,1 @@
+"""Fits heads on the features that a run stores."""

@@ -1,0 +1,182 @@
+"""From a run and labels to a head. It writes nothing."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sklearn.metrics import r2_score
+from threadpoolctl import threadpool_limits
+
+from eojev.core.errors import InputError
+from eojev.core.features import FeatureSpec
+from eojev.labels.columns import truth_of, with_only_labels
+from eojev.overlays.binding import Binding
+from eojev.overlays.description import FitReport, HeadDescription
+from eojev.overlays.head import Head
+from eojev.overlays.linear_head import LinearHead
+from eojev.overlays.view import RunView
+from eojev.stats.linear import NEVER, fit_linear
+from eojev.store.table import of_question, option_numbers, positions_of
+from eojev.tasks.options import option_names
+from eojev.tasks.questions import TaskQuestion, in_order
+from eojev.teaching.candidates import check_words, named_set, readable_by, usual_sets
+from eojev.teaching.choosing import Choice, LabelledQuestion, choose, choose_again
+from eojev.teaching.inputs import HeadInputs
+
+log = logging.getLogger(__name__)
+
+FEWEST_NUMBERS = 5
+
+
+def fit(view: RunView, labels: pa.Table, *, features: Sequence[str] | None = None, like: Head | None = None) -> Head:
+    """A head for each question that has enough `labels`, a table of chip, question, label and draw.
+
+    `features` fixes what the heads read. `like` is an earlier head on this run, whose features, penalties and
+    temperatures are kept. That skips nearly all of the work.
+    """
+    taught = _labelled_questions(view, labels)
+    if not taught:
+        raise InputError("no question has enough labels to teach; give --labels from `eojev review`")
+    inputs = HeadInputs.of(view.parts.features, np.unique(np.concatenate([each.chips for each in taught])))
+    if features:
+        check_words(features, [*inputs.sizes, *(FeatureSpec.of_answers(each.name) for each in taught)])
+    read_later = {earlier for each in taught for earlier in each.question.after}
+    heads, reports = {}, {}
+    specs: list[FeatureSpec] = []
+    with threadpool_limits(1):  # The matrices are small, and threads would only wait for each other.
+        for labelled in taught:
+            name = labelled.name
+            earlier = like.description.lessons.get(name) if like else None
+            choice = _choose(labelled, inputs, features, earlier, is_read_later=name in read_later)
+            held_out = _held_out_outputs(labelled, choice)
+            heads[name] = _fit_one(labelled, inputs, choice, held_out)
+            reports[name] = _report(labelled, inputs, choice, held_out, view)
+            specs += choice.features
+            if name in read_later:
+                inputs = _with_answers_of(heads[name], labelled, inputs, choice, held_out)
+    binding = Binding.of(view.manifest, reports)
+    return Head(HeadDescription(binding=binding, features=list(dict.fromkeys(specs)), lessons=reports), heads)
+
+
+def teachable(rows: pa.Table, question: TaskQuestion) -> pa.Table:
+    """Of one question's rows, the usable ones that have a label and the run's own wording."""
+    rows = rows.filter((pc.field("status") == "ok") & pc.field("options").is_null() & pc.field("label").is_valid())
+    return rows.filter(~np.isnan(truth_of(rows, question)))
+
+
+def _labelled_questions(view: RunView, labels: pa.Table) -> list[LabelledQuestion]:
+    """Those with enough labels, each after the questions whose answers it may read."""
+    table = view.table.filter(pc.field("chip").isin(pc.unique(labels["chip"])))
+    table = with_only_labels(table, labels)
+    found = []
+    for name in in_order(view.questions):
+        question = view.questions[name]
+        labelled = LabelledQuestion(name, teachable(of_question(table, name), question), view.manifest)
+        if not len(labelled.rows):
+            continue
+        labels_differ = len(np.unique(labelled.truth)) > 1
+        if question.number and not (labels_differ and len(labelled.rows) >= FEWEST_NUMBERS):
+            log.warning("%s is not taught: that takes at least %d labels that differ.", name, FEWEST_NUMBERS)
+        elif not labels_differ:
+            log.warning("%s is not taught: that takes at least labels of two classes.", name)
+        else:
+            found.append(labelled)
+    return found
+
+
+def _choose(
+    labelled: LabelledQuestion,
+    inputs: HeadInputs,
+    words: Sequence[str] | None,
+    earlier: FitReport | None,
+    *,
+    is_read_later: bool,
+) -> Choice:
+    # A feature that some labelled chip lacks altogether would not answer that kind of chip later either.
+    usable = inputs.held_by_all(readable_by(labelled.name, labelled.question, inputs.sizes), labelled.chips)
+    if not usable:
+        raise InputError(f"the run stored no features that all labelled chips of {labelled.name!r} have")
+    by_name = {spec.name: spec for spec in usable}
+    if earlier and earlier.features.keys() <= by_name.keys():
+        same_features = tuple(by_name[name] for name in earlier.features)
+        needs_held_out = is_read_later or labelled.question.number is not None
+        return choose_again(labelled, inputs, same_features, earlier, needs_held_out=needs_held_out)
+    return choose(labelled, inputs, [named_set(words, usable)] if words else usual_sets(usable), usable)
+
+
+def _held_out_outputs(labelled: LabelledQuestion, choice: Choice) -> np.ndarray:
+    """For each labelled row, from a fit that had not seen it. NaN where there was none."""
+    outputs = np.full((len(labelled.rows), labelled.options or 1), np.nan)
+    outputs[labelled.compared] = choice.trial.outputs / choice.trial.temperature
+    return outputs
+
+
+def _fit_one(labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, held_out: np.ndarray) -> LinearHead:
+    residuals = np.array([])
+    if labelled.question.number:
+        errors = labelled.truth - held_out[:, 0]
+        residuals = np.sort(errors[~np.isnan(errors)])
+        if not len(residuals):
+            raise InputError(
+                f"the labelled chips of {labelled.name!r} are all the same picture, so its errors cannot be measured"
+            )
+    scaling = inputs.scaling(choice.features, labelled.chips)
+    blocks = inputs.blocks(choice.features, labelled.chips)
+    weight, bias = fit_linear(blocks, scaling, labelled.truth, labelled.options, choice.trial.penalty)
+    if labelled.options:
+        bias = np.where(bias == NEVER, -np.inf, bias)
+    # The scaling and the temperature are folded in.
+    weight = weight / scaling.scale[:, None] / choice.trial.temperature
+    bias = bias / choice.trial.temperature
+    return LinearHead(scaling.mean, weight, bias, residuals, labelled.rows["digest"].to_numpy(), labelled.truth)
+
+
+def _with_answers_of(
+    head: LinearHead, labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, held_out: np.ndarray
+) -> HeadInputs:
+    """Held-out ones where there are any: later questions learn from answers as fallible as those they will meet."""
+    outputs = inputs.outputs(head, choice.features)
+    is_tested = ~np.isnan(held_out[:, 0])
+    outputs[np.searchsorted(inputs.chips, labelled.chips[is_tested])] = held_out[is_tested]
+    return inputs.with_own_answers(labelled.name, head.probabilities(outputs, labelled.question))
+
+
+def _report(
+    labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, held_out: np.ndarray, view: RunView
+) -> FitReport:
+    truth = labelled.truth
+    options = [] if labelled.question.number else option_names(labelled.question)
+    is_tested = ~np.isnan(held_out[:, 0])
+    untested = np.setdiff1d(truth[labelled.compared], truth[is_tested])
+    if options and is_tested.any() and len(untested):
+        names = ", ".join(options[int(at)] for at in untested)
+        log.warning("%s: the scores leave out %s, whose labels are too few or all in one place.", labelled.name, names)
+    is_scored = is_tested if is_tested.any() else np.ones(len(truth), bool)
+    return FitReport(
+        features={spec.name: inputs.sizes[spec] for spec in choice.features},
+        regularisation=choice.trial.penalty,
+        temperature=choice.trial.temperature,
+        labels=len(truth),
+        scored_labels=int(is_scored.sum()),
+        unlabelled_options=[option for at, option in enumerate(options) if at not in truth],
+        metric="accuracy" if options else "r2",
+        scores={
+            "head": choice.trial.score,
+            "zero_shot": _zero_shot_score(labelled, is_scored, view.parts.rows),
+            "colour": choice.colour_score,
+        },
+    )
+
+
+def _zero_shot_score(labelled: LabelledQuestion, is_scored: np.ndarray, model_rows: pa.Table) -> float | None:
+    rows = model_rows.select(["answer", "value"]).take(
+        positions_of(model_rows, labelled.name, labelled.chips[is_scored])
+    )
+    if rows["answer"].null_count:
+        return None
+    truth = labelled.truth[is_scored]
+    if labelled.question.number:
+        return r2_score(truth, rows["value"].to_numpy())
+    return float(np.mean(option_numbers(rows["answer"], labelled.question) == truth))

@@ -1,0 +1,95 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+import eojev
+from eojev.asking import models
+from tests.support.commands import command, real_command
+from tests.support.models import TASK, ChannelModel
+from tests.support.scenes import ground, write_raster
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    model = ChannelModel()
+    monkeypatch.setattr(models, "load", lambda *_, **__: model)
+    return model
+
+
+def test_help_and_import_do_not_load_heavy_packages():
+    code = "import sys, eojev, eojev.cli; print(sorted({'torch', 'rasterio', 'numpy'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+    assert "preview" in command("--help").output
+
+
+def test_ask_prints_the_response_of_system_one(checkpoint, model, tmp_path):
+    image = write_raster(tmp_path / "a.tif", ground().astype("uint16") * 30)
+    asked = command(
+        "ask",
+        image,
+        "--choice",
+        "Which?",
+        'a, "b, c"',
+        "--noul",
+        "Wet?",
+        "--noul",
+        "Dry?",
+        "--json",
+        "-m",
+        checkpoint,
+        "--device",
+        "cpu",
+        "--dtype",
+        "float32",
+    )
+    questions = {
+        "choice": {"type": "choice", "instructions": "Which?", "criteria": ["a", "b, c"]},
+        "noul": {"type": "noul", "instructions": "Wet?"},
+        "noul_2": {"type": "noul", "instructions": "Dry?"},
+    }
+    assert json.loads(asked.stdout) == model.system_one(questions=questions, images=[image])
+
+
+def test_ask_draws_bars_and_keeps_markup_as_text(stand_in, tmp_path):
+    pre, post = (write_raster(tmp_path / name, ground()) for name in ("a.tif", "b.tif"))
+    shown = command(
+        "ask", f"pre={pre}", f"post={post}", "--score", "[red]How?", "[/low],:smile:", "--state", "{gsd} m"
+    ).stdout
+    assert all(text in shown for text in ("[red]How?", "[/low]", ":smile:", "█", "%"))
+    assert stand_in.requests[0].state == "10 m\nImage 1 is pre.\nImage 2 is post."
+
+
+def test_run_summarises_and_its_exit_status_tells_of_errors(stand_in, tmp_path):
+    write_raster(tmp_path / "chips/a.tif", ground())
+    (tmp_path / "task.json").write_text(json.dumps(TASK))
+    assert command("run", tmp_path / "chips", "-t", tmp_path / "task.json", "-o", tmp_path / "good").exit_code == 0
+    (tmp_path / "chips/b.tif").write_text("broken")
+    result = command("run", tmp_path / "chips", "-t", tmp_path / "task.json", "-o", tmp_path / "bad")
+    assert result.exit_code == 3
+    assert "2 chips: 1 ok, 1 error" in result.stdout
+    assert "b.tif" in result.stdout
+
+
+def test_preview_counts_chips_and_draws_them(tmp_path):
+    scene = write_raster(tmp_path / "a.tif", ground())
+    result = command("preview", scene, "-t", "landcover", "--tile", "250m", "-o", tmp_path / "chips.png")
+    assert "16 chips of 250 m" in result.stdout
+    assert Image.open(tmp_path / "chips.png").width > 1000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ask", "absent.png", "--noul", "Wet?"], "absent.png: no such file"),
+        (["ask", eojev.sample(), "--score", "How?", "one"], "2 to 10 levels"),
+        (["export", "absent", "-o", "a.csv"], "is not a run"),
+    ],
+)
+def test_bad_input_gives_one_line_and_no_traceback(arguments, message):
+    result = real_command(*arguments)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert message in result.stderr
+    assert len(result.stderr.splitlines()) == 1

@@ -1,0 +1,66 @@
+"""Small rasters, vector files and label files."""
+
+import csv
+
+import geopandas
+import numpy as np
+import rasterio
+from affine import Affine
+
+from eojev.sources.kinds import open_source
+from eojev.sources.spec import SourceSpec
+from eojev.tasks.task import Task
+from tests.support.models import TASK
+
+UTM = "EPSG:32633"
+NORTH_UP = Affine(10, 0, 500_000, 0, -10, 5_000_000)
+
+
+def write_raster(path, bands, *, crs=UTM, transform=NORTH_UP, names=None, colours=None, tags=None, **profile):
+    bands = np.asarray(bands)
+    bands = bands[None] if bands.ndim == 2 else bands
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shape = dict(zip(("count", "height", "width"), bands.shape, strict=True))
+    place = {"crs": crs, "transform": transform} if crs else {}
+    with rasterio.open(path, "w", dtype=bands.dtype, **shape, **place, **profile) as dataset:
+        if colours:
+            dataset.colorinterp = [rasterio.enums.ColorInterp[colour] for colour in colours]
+        dataset.write(bands)
+        if names:
+            dataset.descriptions = names
+        dataset.update_tags(**tags or {})
+    return path
+
+
+def write_vector(path, geometries, crs=UTM, **attributes):
+    frame = geopandas.GeoDataFrame(attributes, geometry=list(geometries), crs=crs)
+    frame.to_parquet(path) if path.suffix == ".parquet" else frame.to_file(path)
+    return path
+
+
+def ground(height=100, width=100, seed=0):
+    """Greenish noise, [3, height, width] uint8."""
+    return np.random.default_rng(seed).integers(
+        [[[20]], [[90]], [[20]]], [[[60]], [[130]], [[60]]], (3, height, width), np.uint8
+    )
+
+
+def patchwork(colours, tile=8, stripes=None, seed=0):
+    """A scene with one tile for each of [rows, columns, 3] colours. `stripes` says which way each is striped."""
+    pixels = np.kron(np.moveaxis(colours, 2, 0), np.ones((tile, tile)))
+    pixels -= np.random.default_rng(seed).integers(0, 4, pixels.shape)
+    if stripes is not None:
+        lines = np.indices((tile, tile)) % 2 * 30
+        pixels -= np.kron(stripes == 0, lines[0]) + np.kron(stripes == 1, lines[1])
+    return pixels.clip(1, 255).astype(np.uint8)
+
+
+def write_labels(path, rows, header=("id", "colour", "draw")):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def chips_of(source, task=TASK, **options):
+    opened = open_source(SourceSpec.parse(source, **options), Task.load(task))
+    return [opened.read(index) for index in range(len(opened))]
