@@ -38,18 +38,17 @@ class Encoder(Stub):
         self.mixing = self.rng.normal(size=(128, FEATURES)) / np.arange(1, 129)[:, None] ** 0.7
 
     def image_features(self, requests, *, fast=False):
-        classes = [np.asarray(images[0])[0, 0, 0] - 1 for images in requests]
+        classes = [np.asarray(images[0])[0, 0, 0] % len(CLASSES) for images in requests]
         hidden = self.centres[classes] + self.rng.normal(size=(len(classes), 128))
         features = hidden @ self.mixing + self.rng.normal(0, 0.2, (len(classes), FEATURES))
         return [{"fast": row} for row in features]
 
 
 def write_run(folder: Path, chips: int) -> None:
-    """With a label file for each question. A chip's red is its class."""
-    rng = np.random.default_rng(0)
-    classes = rng.integers(len(CLASSES), size=(chips // TILES_ACROSS, TILES_ACROSS))
-    pixels = rng.integers(1, 256, (3, len(classes) * TILE, TILES_ACROSS * TILE), np.uint8)
-    pixels[0] = np.kron(classes + 1, np.ones((TILE, TILE)))
+    """With a label file for each question. A chip's class is the last digit of one pixel, which colours cannot tell."""
+    shape = (3, chips // TILES_ACROSS * TILE, TILES_ACROSS * TILE)
+    pixels = np.random.default_rng(0).integers(1, 256, shape, np.uint8)
+    classes = pixels[0, ::TILE, ::TILE] % len(CLASSES)
     folder.mkdir(parents=True, exist_ok=True)
     profile = {"crs": "EPSG:32633", "transform": Affine(10, 0, 500_000, 0, -10, 5_000_000), "dtype": "uint8"}
     with rasterio.open(folder / "scene.tif", "w", "GTiff", pixels.shape[2], pixels.shape[1], 3, **profile) as scene:

@@ -19,8 +19,8 @@ known = eojev.run(
     {"s2": arguments.s2, "sar": arguments.sar}, "forest", model=model, out="known-site", tile=25, fast=True
 )
 head = eojev.teach(known, f"biomass={arguments.biomass}")
-lesson = head.description.lessons["biomass"]
-print(f"Cross-validated R2 {lesson.scores['head']:.2f}, from {', '.join(lesson.features)}")
+report = head.description.lessons["biomass"]
+print(f"Cross-validated R2 {report.scores['head']:.2f}, from {', '.join(report.features)}")
 
 views = {"s2": arguments.other_s2, "sar": arguments.other_sar}
 mapped = eojev.run(views, "forest", model=model, out="other-site", tile=25, fast=True, head=head)

@@ -1,5 +1,6 @@
 """The examples and the packaged product, as a user runs them."""
 
+import os
 import subprocess
 import sys
 import zipfile
@@ -7,11 +8,18 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
 import pytest
+import rasterio
+from affine import Affine
+from PIL import Image
 
 import eojev
+from tests.support.browser import queue_of
+from tests.support.commands import command
 from tests.support.models import TASK
-from tests.support.scenes import ground, write_raster
+from tests.support.pictures import pixels_of
+from tests.support.scenes import NORTH_UP, ground, write_labels, write_raster
 
 ROOT = Path(__file__).parents[1]
 
@@ -72,3 +80,57 @@ def test_a_command_names_its_missing_extra(tmp_path, arguments, package, extra):
     done = subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path, capture_output=True, text=True)
     assert f'".[{extra}]"' in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_the_demo_finds_the_road(tmp_path, monkeypatch):
+    """On a strip of its photo, since the whole takes minutes on one core."""
+    strip = tmp_path / "strip.png"
+    Image.open(eojev.sample()).crop((0, 400, 1000, 600)).save(strip)
+    monkeypatch.setattr("eojev.cli.demo.sample", lambda name: strip if name.endswith(".jpg") else eojev.sample(name))
+    run = tmp_path / "demo"
+    assert str(run / "road.png") in command("demo", "-o", run).stdout
+    assert eojev.open_run(run).table["answer"].to_pylist() == ["false", "true", "false", "false", "false"]
+    assert np.array_equal(pixels_of(run / "road.png"), pixels_of(eojev.open_run(run).plot()))
+
+
+def test_the_certified_map_script_goes_from_a_scene_to_accepted_answers(tmp_path):
+    """Its labels come from the scene's vegetation index."""
+    with rasterio.open(scene := eojev.sample("sentinel2_l2a.tif")) as file:
+        red, nir = file.read([file.descriptions.index(band) + 1 for band in ("B04", "B08")]).astype(float)
+    greenness = ((nir - red) / (nir + red)).reshape(15, 20, 15, 20).mean((1, 3))
+    truth = {
+        f"r{row}_c{col}": "forest" if mean > 0.5 else "open land" for (row, col), mean in np.ndenumerate(greenness)
+    }
+
+    arguments = ["sh", ROOT / "examples/certified_map.sh", scene, ROOT / "examples/forest_cover.yaml", "20"]
+    with_eojev = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(arguments, cwd=tmp_path, env=with_eojev, **pipes) as script:
+        for page, draw in (("teach", "diverse"), ("audit", "random")):
+            next(line for line in script.stdout if f"{page}-labels.csv" in line and line.startswith("Open"))
+            rows = [(chip["id"], truth[chip["id"]], draw) for chip in queue_of(tmp_path / f"{page}.html")]
+            write_labels(tmp_path / "saving", rows, ("id", "cover", "draw")).rename(tmp_path / f"{page}-labels.csv")
+            print(file=script.stdin, flush=True)
+        said = script.stdout.read()
+    assert script.returncode == 0
+    assert "at most 10% wrong" in said
+    assert "95% interval" in said
+    accepted = eojev.open_run(tmp_path / "map").to_pandas().query("accepted")
+    assert len(accepted) > 100
+    assert (accepted["answer"] == accepted["id"].map(truth)).mean() > 0.9
+
+
+def test_the_biomass_script_maps_a_site_that_it_has_not_seen(checkpoint, tmp_path):
+    files, biomass = [], None
+    for seed, site in enumerate(("known", "other")):
+        rng = np.random.default_rng(seed)
+        biomass = rng.uniform(0, 300, (6, 6))
+        radar = np.kron([biomass / 30 - 18, biomass / 20 - 25], np.ones((25, 25)))
+        files.append(write_raster(tmp_path / f"{site}-s2.tif", rng.integers(20, 3000, (12, 150, 150), np.uint16)))
+        files.append(write_raster(tmp_path / f"{site}-sar.tif", radar.astype("float32")))
+        if site == "known":
+            files.append(write_raster(tmp_path / "lidar.tif", biomass, transform=NORTH_UP @ Affine.scale(25)))
+    script = [sys.executable, ROOT / "examples/biomass_map.py", *files, "--model", checkpoint]
+    said = subprocess.run(script, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert "Cross-validated R2" in said
+    assert rasterio.open(tmp_path / "other-site/biomass.tif").read(1) == pytest.approx(biomass, abs=25)

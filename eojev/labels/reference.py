@@ -99,6 +99,8 @@ class _MaskedRaster(RasterSource):
         return None
 
     def read_window(self, col: int, row: int, width: int, height: int) -> np.ndarray:
+        if not width or not height:  # for a shape that only touches the edge
+            return np.empty((height, width), np.float32)
         return self._raster.read([1], grids.window(self._raster.grid, col, row, width, height), classes=True)[0]
 
 

@@ -3,7 +3,6 @@ import subprocess
 import sys
 
 import pytest
-from PIL import Image
 
 import eojev
 from eojev.asking import models
@@ -71,13 +70,6 @@ def test_run_summarises_and_its_exit_status_tells_of_errors(stand_in, tmp_path):
     assert result.exit_code == 3
     assert "2 chips: 1 ok, 1 error" in result.stdout
     assert "b.tif" in result.stdout
-
-
-def test_preview_counts_chips_and_draws_them(tmp_path):
-    scene = write_raster(tmp_path / "a.tif", ground())
-    result = command("preview", scene, "-t", "landcover", "--tile", "250m", "-o", tmp_path / "chips.png")
-    assert "16 chips of 250 m" in result.stdout
-    assert Image.open(tmp_path / "chips.png").width > 1000
 
 
 @pytest.mark.parametrize(

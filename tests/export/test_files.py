@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import rasterio
 from odc.geo.geobox import GeoBox
-from PIL import Image
 
 import eojev
 from d3_runtime import DecisionError
@@ -38,7 +37,6 @@ def test_the_run_folder_holds_a_table_a_layer_and_maps_with_harmless_names(resul
     maps = [stem + ending for stem in stems for ending in (".tif", ".probabilities.tif", ".png")]
     expected = {"manifest.json", "parts", "results.parquet", "results.gpkg", *maps}
     assert {path.name for path in results.path.glob("[!.]*")} == expected
-    assert Image.open(results.path / "colour.png").width > 600
 
 
 def test_the_table_is_geoparquet_with_unrounded_probabilities(results):

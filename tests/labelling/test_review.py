@@ -1,6 +1,4 @@
 import csv
-import json
-import re
 
 import pytest
 from affine import Affine
@@ -8,14 +6,10 @@ from affine import Affine
 import eojev
 from d3_runtime import DecisionError
 from tests.support.browser import page as page
-from tests.support.browser import saved
+from tests.support.browser import queue_of, saved
 from tests.support.commands import command
 from tests.support.models import COLOUR, TASK, ChannelModel
 from tests.support.scenes import NORTH_UP, ground, write_raster
-
-
-def queue_of(path):
-    return json.loads(re.search(r'application/json">(.*?)</script>', path.read_text())[1])["chips"]
 
 
 def rows_of(path):

@@ -1,4 +1,6 @@
+import json
 import os
+import re
 import shutil
 
 import pytest
@@ -30,3 +32,7 @@ def saved(page, path):
         page.keyboard.press("Control+s")
     download.value.save_as(path)
     return path
+
+
+def queue_of(path):
+    return json.loads(re.search(r'application/json">(.*?)</script>', path.read_text())[1])["chips"]

@@ -187,3 +187,14 @@ def test_a_head_and_its_policy_leave_rows_with_another_wording_alone(tmp_path):
     table = eojev.apply(results, policy=eojev.calibrate(results, threshold=0)).table
     assert table["answered_by"].to_pylist() == ["head"] * 10 + ["channels"] * 2
     assert table["accepted"].to_pylist() == [True] * 10 + [None] * 2
+
+
+def test_the_fast_pass_of_a_d3_checkpoint_teaches_a_head_without_the_language_model(
+    model, lesson, tmp_path, monkeypatch
+):
+    folder, truth, _ = lesson
+    monkeypatch.setattr(model.network.language_model, "forward", None)
+    results = eojev.run(folder / "a.tif", TASK, model=model, out=tmp_path, tile=8, fast=True)
+    assert stored_features(results) == {"colour", "fast"}
+    taught = eojev.apply(results, head=eojev.teach(results, truth, features=["fast"], per_class=30))
+    assert eojev.evaluate(taught, truth)["way"]["accuracy"] > 0.9

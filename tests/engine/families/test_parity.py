@@ -1,5 +1,7 @@
 """The engine against transformers' two readings of the same random checkpoint, in float32."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ import eojev
 from d3_runtime.families.hybrid import layout, prompt
 from d3_runtime.kernels import plain
 from tests.engine.cases import QUESTIONS, flatten, largest_difference, picture, request
-from tests.support.checkpoints import without_code_pointers
+from tests.support.checkpoints import SHAPES, without_code_pointers, write_checkpoint
 from tests.support.stock import StockReader, as_pipeline_input
 
 TOLERANCE = 1e-5
@@ -152,3 +154,20 @@ def test_an_answer_does_not_depend_on_its_batch(readers):
             for name, question in case["questions"].items()
         }
         assert largest_difference(together["answers"], alone) < TOLERANCE
+
+
+def test_the_fast_pass_is_the_stock_towers_fourth_block(tmp_path):
+    folder = write_checkpoint(tmp_path, replace(SHAPES["tiny"], vision=(6, 48, 96, 2)))
+    ours, stock = eojev.load(folder, device="cpu", dtype="float32"), StockReader.from_folder(folder)
+    images = [picture(128, 128), picture(128, 128, 1)]
+    inputs = stock.processor.image_processor(images=images, do_resize=False, return_tensors="pt")
+    outputs = []
+    stock.model.visual.blocks[3].register_forward_hook(lambda _, __, output: outputs.append(output))
+    with torch.no_grad():
+        stock.model.visual(inputs["pixel_values"], inputs["image_grid_thw"])
+    deviation, mean = torch.std_mean(outputs[0].unflatten(0, (2, -1)), dim=1)
+    expected = torch.cat([mean, deviation], dim=1).numpy()
+    alone, empty, pair = ours.image_features([images[1:], [], images], fast=True)
+    assert alone["fast"] == pytest.approx(expected[1], abs=1e-4)
+    assert pair["fast"] == pytest.approx(expected.ravel(), abs=1e-4)
+    assert empty == {}
