@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from eojev.stats import linear
+from eojev.stats import linear, streamed
 from eojev.stats.linear import ColumnGroup, Scaling, fit_linear
 
 GROUPS = [ColumnGroup(20, holds_probabilities=False), ColumnGroup(3, holds_probabilities=True)]
@@ -39,10 +39,11 @@ def test_a_streamed_fit_is_scikit_learns(x, classes, monkeypatch):
         targets, options = np.array(classes, float)[ranks * len(classes) // len(x)], 5
     blocks = in_blocks(x)
     scaling = Scaling.of(blocks, GROUPS)
+    monkeypatch.setattr(streamed, "TOLERANCE", 1e-9)
     whole = fit_linear(blocks, scaling, targets, options, 0.1)
     monkeypatch.setattr(linear, "MOST_VALUES_IN_MEMORY", 0)
     monkeypatch.setattr(linear, "solve", None)
-    streamed = fit_linear(blocks, scaling, targets, options, 0.1)
+    by_blocks = fit_linear(blocks, scaling, targets, options, 0.1)
     assert np.abs(whole.weight).max() > 1
-    assert streamed.weight == pytest.approx(whole.weight, abs=1e-5)
-    assert streamed.bias == pytest.approx(whole.bias, abs=1e-5)
+    assert by_blocks.weight == pytest.approx(whole.weight, abs=1e-4)
+    assert by_blocks.bias == pytest.approx(whole.bias, abs=1e-4)

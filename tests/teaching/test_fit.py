@@ -3,7 +3,7 @@ import pytest
 
 import eojev
 from eojev.labels.reading import read_labels
-from eojev.stats import linear
+from eojev.stats import linear, streamed
 from eojev.teaching import choosing, inputs
 from eojev.teaching.fitting import fit
 from tests.support.models import COLOUR, ChannelModel
@@ -60,6 +60,7 @@ def test_a_refit_keeps_the_choices_and_cross_validates_only_where_it_must(labell
 
 def test_labels_past_the_memory_limit_give_the_same_head(labelled, monkeypatch):
     view, labels = labelled
+    monkeypatch.setattr(streamed, "TOLERANCE", 1e-9)
     held = fit(view, labels, features=["last", "colour", "answers"])
     monkeypatch.setattr(inputs, "MOST_VALUES_HELD", 0)
     monkeypatch.setattr(linear, "MOST_VALUES_IN_MEMORY", 0)
