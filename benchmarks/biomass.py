@@ -50,23 +50,17 @@ def write_scene(data: Path, work: Path) -> None:
 
 def held_out(run: Path, truth: dict[str, str], folds: np.ndarray, features: str | None, conformal: bool = False):
     """Each fold's value, low and high from a head that saw only the other folds."""
-    ids, found = np.array(list(truth)), np.zeros((len(truth), 3))
+    ids = np.array(list(truth))
+    found = np.zeros((len(truth), 3))
+    head, policy = run.parent / "head.safetensors", run.parent / "policy.json"
+    chosen_features = ["--features", features] if features else []
     for fold in np.unique(folds):
         others = np.random.default_rng(fold).permutation(ids[folds != fold])
-        audit, taught = np.split(others, [len(others) // 4 * conformal])
+        audit, taught = np.split(others, [len(others) // 4 if conformal else 0])
         for name, chosen in (("taught", taught), ("audit", audit)):
             with (run.parent / f"{name}.csv").open("w") as file:
                 csv.writer(file).writerows([("id", "biomass"), *((id, truth[id]) for id in chosen)])
-        head, policy = run.parent / "head.safetensors", run.parent / "policy.json"
-        command(
-            "teach",
-            run,
-            "--labels",
-            run.parent / "taught.csv",
-            "-o",
-            head,
-            *(["--features", features] if features else []),
-        )
+        command("teach", run, "--labels", run.parent / "taught.csv", "-o", head, *chosen_features)
         command("apply", run, "--head", head)
         if conformal:
             command("calibrate", run, "--labels", run.parent / "audit.csv", "--assume-random", "-o", policy)
@@ -100,28 +94,21 @@ def main() -> None:
     models.load = functools.cache(models.load)  # The four runs then share what the vision tower saw.
     runs = {}
     for radar, chain in itertools.product((True, False), repeat=2):
-        run = runs[radar, chain] = work / f"{'radar' if radar else 'optical'}{'-chain' * chain}"
-        sources = [f"s2={work / 's2.tif'}", *[f"sar={work / 'sar.tif'}"] * radar]
+        name = "radar" if radar else "optical"
+        run = work / (f"{name}-chain" if chain else name)
+        runs[radar, chain] = run
+        sources = [f"{source}={work / source}.tif" for source in (["s2", "sar"] if radar else ["s2"])]
+        task = "forest" if chain else work / "unchained.json"
         if not (run / "results.parquet").exists():
-            command(
-                "run",
-                *sources,
-                "-t",
-                "forest" if chain else work / "unchained.json",
-                "--tile",
-                TILE,
-                "-m",
-                arguments.model,
-                "-o",
-                run,
-            )
+            command("run", *sources, "-t", task, "--tile", TILE, "-m", arguments.model, "-o", run)
         command("apply", run, "--labels", f"biomass={work / 'agbm.tif'}", "--remove", "head")
     if arguments.runs_only:
         return
     # Drawing four maps for each of 250 heads would take most of the time.
     applying.write_run_outputs = lambda _: None
     windows = biomass_of(runs[True, True])
-    labels, truth = dict(zip(windows["id"], windows["label"], strict=True)), windows["label"].astype(float).to_numpy()
+    labels = dict(zip(windows["id"], windows["label"], strict=True))
+    truth = windows["label"].astype(float).to_numpy()
     quarters = (windows["col"] // (SIDE // 2) * 2 + windows["row"] // (SIDE // 2)).to_numpy()
     sites = (windows["col"] // SIDE).to_numpy()
     columns = [*((run, quarters) for run in runs.values()), (runs[True, True], sites)]

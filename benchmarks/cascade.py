@@ -6,6 +6,7 @@ It uses the runs that `benchmarks.heads` left in WORK.
 """
 
 import argparse
+import functools
 import logging
 import tempfile
 import time
@@ -13,7 +14,32 @@ from pathlib import Path
 
 import eojev
 
-TIMED_CHIPS, FULL_MODEL_CHIPS, AUDITED = 100, 16, 500
+TIMED_CHIPS = 100
+FULL_MODEL_CHIPS = 16
+AUDITED = 500
+
+
+class Stopwatch:
+    """Adds up the time that some models spend in their forward passes."""
+
+    def __init__(self, models) -> None:
+        self.seconds = 0.0
+        for model in models:
+            model.logits = functools.partial(self._timed, model.logits)
+
+    def _timed(self, logits, requests):
+        start = time.perf_counter()
+        found = logits(requests)
+        self.seconds += time.perf_counter() - start
+        return found
+
+
+def linked(source: Path, ids, folder: Path) -> Path:
+    for id in ids:
+        link = folder / id
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to((source / id).resolve())
+    return folder
 
 
 def main() -> None:
@@ -23,38 +49,31 @@ def main() -> None:
     parser.add_argument("--second", help="escalate to this model, not to small")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    model, fast = eojev.load("small", device="cpu"), arguments.work / "fast"
+    model = eojev.load("small", device="cpu")
     second = eojev.load(arguments.second, device="cpu") if arguments.second else model
+    fast = arguments.work / "fast"
     head = eojev.teach(fast, per_class=50)
     table = eojev.apply(fast, head=head).to_pandas()
     unseen = table[~table["digest"].isin(head.trained_on("cover"))].sample(frac=1, random_state=0)
-    policy = eojev.calibrate(
-        fast, unseen[:AUDITED].assign(cover=unseen["label"], draw="random")[["id", "cover", "draw"]]
-    )
-    task, busy = eojev.Task.load("landcover"), [0.0]
-    for each in {model, second}:
-
-        def timed(requests, logits=each.logits):
-            start, found = time.perf_counter(), logits(requests)
-            busy[0] += time.perf_counter() - start
-            return found
-
-        each.logits = timed
+    audit = unseen[:AUDITED].assign(cover=unseen["label"], draw="random")
+    policy = eojev.calibrate(fast, audit[["id", "cover", "draw"]])
+    task = eojev.Task.load("landcover")
+    busy = Stopwatch({model, second})
 
     def run(title: str, count: int, **options) -> float:
         with tempfile.TemporaryDirectory() as scratch:
-            for id in unseen["id"][AUDITED:][:count]:
-                (link := Path(scratch, "chips", id)).parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to((arguments.eurosat / id).resolve())
+            chips = linked(arguments.eurosat, unseen["id"][AUDITED:][:count], Path(scratch, "chips"))
             second.forget()
             second.system_one(task.state, task.questions, eojev.sample())  # the warm-up
-            start, busy[0] = time.perf_counter(), 0.0
-            rows = eojev.run(Path(scratch, "chips"), "landcover", out=Path(scratch, "run"), **options).to_pandas()
+            busy.seconds = 0.0
+            start = time.perf_counter()
+            rows = eojev.run(chips, task, out=Path(scratch, "run"), **options).to_pandas()
             seconds = time.perf_counter() - start
-        right, asked = rows["answer"] == rows["label"], rows["answered_by"] != "head"
+        right = rows["answer"] == rows["label"]
+        asked = rows["answered_by"] != "head"
         print(
             f"{title}: {count / seconds:.2f} chips/s, accuracy {right.mean():.0%} of {count}; the model answered "
-            f"{asked.mean():.0%} ({right[asked].sum()} right) and was busy {busy[0] / seconds:.1%} of the time",
+            f"{asked.mean():.0%} ({right[asked].sum()} right) and was busy {busy.seconds / seconds:.1%} of the time",
             flush=True,
         )
         return count / seconds
@@ -62,7 +81,8 @@ def main() -> None:
     run("head on the fast pass", 500, model=model, head=head)
     run("the same, on the cascade's chips", TIMED_CHIPS, model=model, head=head)
     cascade = run("cascade", TIMED_CHIPS, model=model, head=head, policy=policy, escalate=second)
-    print(f"the cascade is {cascade / run('full model', FULL_MODEL_CHIPS, model=second):.1f}x the full model")
+    full = run("full model", FULL_MODEL_CHIPS, model=second)
+    print(f"the cascade is {cascade / full:.1f}x the full model")
 
 
 if __name__ == "__main__":

@@ -80,7 +80,8 @@ def granule(work: Path) -> None:
 
 def write_million(work: Path) -> None:
     small = eojev.run(write_granule(work / "sentinel2_l2a.tif", 64), "landcover", model=Stub, out=work / "run", tile=64)
-    rng, question, count = np.random.default_rng(0), small.questions["cover"], 1_000_000
+    rng = np.random.default_rng(0)
+    question, count = small.questions["cover"], 1_000_000
     rows, cols = np.divmod(np.arange(count), 1000)
     columns = answer_columns(question, rng.dirichlet(np.full(10, 0.3), count), "stub") | {
         "id": [f"r{row}_c{col}" for row, col in zip(rows, cols, strict=True)],
@@ -97,9 +98,8 @@ def write_million(work: Path) -> None:
     folder = RunFolder(small.path)
     folder.write_manifest(type(small.manifest).model_validate(manifest))
     write_parquet(table, folder.results_file, small.manifest.crs)
-    table.select(["id"]).append_column("cover", table["answer"].take(rng.permutation(count))).to_pandas().to_csv(
-        work / "labels.csv", index=False
-    )
+    labels = pa.table({"id": table["id"], "cover": table["answer"].take(rng.permutation(count))})
+    labels.to_pandas().to_csv(work / "labels.csv", index=False)
 
 
 def export(work: Path, suffix: str) -> None:
@@ -132,9 +132,8 @@ def cluster(work: Path) -> None:
     rates = {}
     for workers, side in ((1, 16 * 16), (8, 16 * 64)):
         options = {"tile": 16, "workers": workers, "model": functools.partial(Stub, 0.05, 8)}
-        rates[workers] = alone(
-            timed_run, write_granule(work / f"sentinel2_l2a_{workers}.tif", side), work / f"workers-{workers}", options
-        )[0][0]
+        scene = write_granule(work / f"sentinel2_l2a_{workers}.tif", side)
+        rates[workers], _ = alone(timed_run, scene, work / f"workers-{workers}", options).result
     print(f"{rates[1]:.1f} chips/s on 1 worker, {rates[8]:.1f} on 8: {rates[8] / rates[1] / 8:.0%} of linear")
 
 

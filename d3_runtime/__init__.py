@@ -3,7 +3,7 @@
 Importing this package does not import torch; `load` does.
 """
 
-from typing import Any
+import lazy_loader
 
 from d3_runtime.loading import connect, load, register
 from d3_runtime.protocol.answer import Logits, Response, distribution, make_answer, top_option
@@ -74,11 +74,5 @@ __all__ = [
     "without_secrets",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """The format's authors have a module of this name, so their scripts' `from d3_runtime import D3` lands here."""
-    if name != "D3":
-        raise AttributeError(f"module 'd3_runtime' has no attribute {name!r}")
-    from d3_runtime.hf.model import D3
-
-    return D3
+# The format's authors have a module of this name, so their scripts' `from d3_runtime import D3` lands here.
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs={"hf.model": ["D3"]})

@@ -86,7 +86,7 @@ def read_vectors(location: str) -> Vectors:
         raise InputError(f"{name} holds no geometries")
     if not crs:
         raise InputError(f"{name} has no CRS; assign one (a Shapefile keeps it in its .prj file)")
-    crs = pyproj.CRS(crs)
+    crs = pyproj.CRS.from_user_input(crs)
     _, south, _, north = shapely.total_bounds(geometries)
     if crs.is_geographic and max(-south, north) > 90.001:
         raise InputError(f"{name} says it is in degrees, but has latitudes beyond 90; check its CRS and axis order")

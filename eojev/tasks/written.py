@@ -34,9 +34,9 @@ def _or_say(message: str) -> WrapValidator:
     return WrapValidator(validate)
 
 
-Earlier = Annotated[list[str] | str | None, _or_say("it is a list of the ids of other questions")]
-Codes = Annotated[dict[NonNegativeInt, Any] | None, _or_say("it maps whole numbers to options, as in {40: cropland}")]
-Numbers = Annotated[list[FiniteFloat] | None, _or_say("it is a list of finite numbers")]
+Earlier = Annotated[list[str] | str | None, _or_say("must be a list of the ids of other questions")]
+Codes = Annotated[dict[NonNegativeInt, Any] | None, _or_say("must map whole numbers to options, as in {40: cropland}")]
+Numbers = Annotated[list[FiniteFloat] | None, _or_say("must be a list of finite numbers")]
 
 
 class _Written(BaseModel):
@@ -82,7 +82,7 @@ class WrittenNumber(_Written):
     @model_validator(mode="after")
     def _makes_options(self) -> Self:
         if (self.edges is None) == (self.counts is None):
-            raise ValueError("it needs either edges, such as [0, 10, 50, 200], or counts, such as [0, 10]")
+            raise ValueError("needs either edges, such as [0, 10, 50, 200], or counts, such as [0, 10]")
         for low, high in pairwise(self.edges or self.counts or ()):
             if low >= high:
                 raise ValueError(f"its values must rise, but {high:g} comes after {low:g}")
