@@ -49,12 +49,13 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> str:
     return f"unknown {what} {name!r}; {hint}"
 
 
-def explain(error: ValidationError) -> str:
-    """Pydantic's findings on one line."""
+def explain(error: ValidationError, *, is_union: bool = False) -> str:
+    """Pydantic's findings on one line. In a union, each place starts with a tag that no user wrote."""
     findings = []
     for finding in error.errors():
         message = finding["msg"].removeprefix("Value error, ")
         if finding["type"] == "literal_error":
             message = f"{finding['input']!r} is not supported, only {finding['ctx']['expected']}"
-        findings.append(": ".join(filter(None, [".".join(map(str, finding["loc"])), message])))
+        place = ".".join(map(str, finding["loc"][1:] if is_union else finding["loc"]))
+        findings.append(f"{place}: {message}" if place else message)
     return "; ".join(findings)

@@ -91,7 +91,8 @@ def _imagery_of(view: RunView, scene: int) -> Imagery:
 
 def _credit(view: RunView, layers: Sequence[AnswerLayer]) -> str:
     model = view.manifest.model
-    head = f"a head taught on {model.name if model else 'features'}"
+    reads_the_model = view.head and view.head.reads_a_model
+    head = f"a head taught on {model.name if model and reads_the_model else 'image statistics'}"
     answerers = {name for layer in layers for name in view.distinct("answered_by", layer.name)}
     names = sorted(head if name == ANSWERED_BY else name for name in answerers)
     credit = f"Answers of {' and '.join(names) or 'no model'}"

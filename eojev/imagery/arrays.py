@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 from odc.geo.geobox import GeoBox
-from PIL import Image
+from PIL import Image, ImageOps
 from rasterio.windows import Window
 
 from d3_runtime import ImageError, content_digest
 from eojev.core.digests import short_digest
 from eojev.imagery.grids import PIXEL_TRANSFORM
 from eojev.imagery.raster import Header, Raster
+from eojev.imagery.sensors import TRUE_COLOUR
 
 
 class ArrayRaster(Raster):
@@ -23,15 +24,17 @@ class ArrayRaster(Raster):
         *,
         grid: GeoBox | None = None,
         nodata: float | None = None,
+        colours: tuple[str, ...] | None = None,
         decoded_from: Path | None = None,
     ) -> None:
         """`values` are [bands, height, width]. Without a `grid`, they are nowhere on Earth."""
         count, height, width = values.shape
         is_photo = count == 3 and values.dtype == np.uint8
+        usual_colours = TRUE_COLOUR if is_photo else ("undefined",) * count
         header = Header(
             grid=grid or GeoBox((height, width), PIXEL_TRANSFORM, None),
             dtype=values.dtype.name,
-            colours=("red", "green", "blue") if is_photo else ("undefined",) * count,
+            colours=colours or usual_colours,
             descriptions=(None,) * count,
             nodata=nodata,
         )
@@ -40,7 +43,7 @@ class ArrayRaster(Raster):
         self._decoded_from = decoded_from
 
     @classmethod
-    def of(cls, array: ArrayLike | Image.Image) -> "ArrayRaster":
+    def of(cls, array: ArrayLike) -> "ArrayRaster":
         """From an array or a tensor, with its bands first or last."""
         if isinstance(array, np.ma.MaskedArray):
             fill = 0 if array.dtype.kind == "u" else np.nan
@@ -51,6 +54,15 @@ class ArrayRaster(Raster):
         values = np.atleast_3d(values)
         has_bands_last = values.shape[2] <= values.shape[0]
         return cls("array", values.transpose(2, 0, 1) if has_bands_last else values)
+
+    @classmethod
+    def of_image(cls, image: Image.Image) -> "ArrayRaster":
+        """Upright, and in colours unless it holds 16-bit or float values."""
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode.startswith(("I", "F")):
+            return cls("image", np.asarray(upright)[None])
+        mode, colours = ("RGBA", (*TRUE_COLOUR, "alpha")) if upright.mode in ("RGBA", "LA") else ("RGB", TRUE_COLOUR)
+        return cls("image", np.asarray(upright.convert(mode)).transpose(2, 0, 1), colours=colours)
 
     def _content_digest(self) -> str:
         if self._decoded_from:

@@ -37,7 +37,8 @@ def choose_bands(
             raise RenderingError("two bands suit radar only; give --bands three for colour, or one for grey")
         return positions
     if len(names) <= MOST_BANDS_OF_A_PHOTO or not _are_default_names(names):
-        for usual in POLARISATIONS if is_radar else [TRUE_COLOUR]:
+        usual_sets = POLARISATIONS if is_radar else [TRUE_COLOUR]
+        for usual in usual_sets:
             found = [_position(name, names, sensor) for name in usual]
             if None not in found:
                 return tuple(position for position in found if position is not None)

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import urlsplit
 
-import numpy as np
 import pystac
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from d3_runtime import ImageError, read_image
+from d3_runtime import ImageError
 from eojev.core.files import PathLike
 from eojev.imagery import stac
 from eojev.imagery.arrays import ArrayRaster
@@ -31,9 +30,8 @@ def open_product(image: ImageLike) -> Product:
             return stac.product_of_item(image, image.id, image.get_self_href())
         case bytes():
             return Product.of_raster(open_bytes(image))
-        case Image.Image() if image.mode in ("P", "PA", "1", "LA", "RGBA", "CMYK"):
-            # Their arrays would not be colours.
-            return Product.of_raster(ArrayRaster.of(np.asarray(read_image(image))))
+        case Image.Image():
+            return Product.of_raster(ArrayRaster.of_image(image))
         case Raster():
             return Product.of_raster(image)
         case _:

@@ -21,7 +21,6 @@ from eojev.sources.base import Source
 from eojev.store.backdrops import SCENES_DRAWN, Backdrop
 from eojev.store.folder import RunFolder
 from eojev.store.manifest import Manifest
-from eojev.store.table import write_parquet
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +51,7 @@ def _following_records(job: Job, earlier: Manifest | None) -> Job:
         return replace(job, plan=plan).following(earlier.model, earlier.escalation, "run so far")
     if job.policy:
         return job.following(job.policy.binding.model, None, "policy")
-    if job.head:
+    if job.head and job.head.reads_a_model:
         return job.following(job.head.description.binding.model, None, "head")
     return job
 
@@ -94,17 +93,16 @@ def _executor(
 def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | None, folder: RunFolder) -> np.ndarray:
     """Writes all that the folder holds before its next part, and returns the chips still to do."""
     remaining = folder.unfinished(len(source))
+    folder.refuse_changed_files(source, remaining)
     done = len(source) - len(remaining)
     if earlier and done:
         # The finished chips are as it says. If it says nothing of their arithmetic, this run cannot.
         manifest = manifest.with_arithmetic_of(earlier)
     folder.write_manifest(manifest)
-    folder.track_files(source, remaining)
+    folder.write_source_tables(source)
     folder.results_file.unlink(missing_ok=True)
     head = job.head or stored_head(folder)
     store_head_and_policy(folder, head, job.policy or still_valid(stored_policy(folder), head))
-    if source.attributes:
-        write_parquet(source.attributes, folder.attributes_file)
     if done:
         log.info("Resuming: %d of %d chips are done.", done, len(source))
     return remaining

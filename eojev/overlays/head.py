@@ -84,6 +84,10 @@ class Head:
                     needed[spec] = size
         return needed
 
+    @property
+    def reads_a_model(self) -> bool:
+        return any(spec.encoder for spec in self.features)
+
     def trained_on(self, question: str, *, directly: bool = False) -> np.ndarray:
         """The digests of the chips that shaped a question's answers.
 

@@ -67,7 +67,8 @@ class Source(ABC):
         """Of the inputs' content, by name. They do not change when a file is moved or a URL is signed anew."""
         return self._fingerprints()
 
-    def chip_digests(self) -> list[str] | None:
+    @cached_property
+    def chip_digests(self) -> pa.Array | None:
         """Where each chip has files of its own, their content. One that failed can then be mended mid-run."""
         return None
 

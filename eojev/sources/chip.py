@@ -53,7 +53,7 @@ class Chip:
         return replace(self, digest=int.from_bytes(self._content_hash()[:8], signed=True))
 
     def _content_hash(self) -> bytes:
-        """The SHA-256 of its pictures end to end, or else of its text. Stored heads hold these, so that is fixed."""
+        """Starts with the SHA-256 of its pictures end to end, or else of its text. Stored heads depend on that."""
         if not self.pictures:
             return hashlib.sha256(repr((self.state, dict(self.questions))).encode()).digest()
         if len(self.pictures) == 1:

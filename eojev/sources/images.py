@@ -4,7 +4,10 @@ import logging
 import statistics
 from collections import Counter
 from dataclasses import replace
+from functools import cached_property
 from pathlib import PurePosixPath
+
+import pyarrow as pa
 
 from d3_runtime import check_image_size
 from eojev.core.digests import short_digest
@@ -57,7 +60,8 @@ class ImageSource(Source):
         id = self._ids[index]
         return replace(self._new_chip(index, id), labels=self._labels[_folder_of(id)])
 
-    def chip_digests(self) -> list[str]:
+    @cached_property
+    def chip_digests(self) -> pa.Array:
         return digests_of([[image] for image in self._images])
 
     def _fill(self, chip: Chip, band_statistics: bool) -> Chip:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from d3_runtime import ImageError, content_digest
 from eojev.core.errors import RenderingError
@@ -45,10 +46,11 @@ class ImageLibrary:
         return scene
 
 
-def digests_of(chips: Sequence[Sequence[Input]]) -> list[str]:
+def digests_of(chips: Sequence[Sequence[Input]]) -> pa.Array:
     """For each chip, a digest of the content of its images."""
     digest = functools.cache(_digest)
-    return ["".join(map(digest, images)) for images in progress(chips, "Checking files", delay=2)]
+    digests = ["".join(map(digest, images)) for images in progress(chips, "Checking files", delay=2)]
+    return pa.array(digests, pa.string())
 
 
 def _digest(image: Input) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,8 @@ class RowSource(Source):
         row = self._rows[index]
         return Chip(index, row.id, row.state, row.questions, labels=row.labels)
 
-    def chip_digests(self) -> list[str]:
+    @cached_property
+    def chip_digests(self) -> pa.Array:
         return digests_of([row.images for row in self._rows])
 
     def _fill(self, chip: Chip, band_statistics: bool) -> Chip:

@@ -1,8 +1,10 @@
 """Vector files: GeoPackage, GeoJSON, Shapefile, FlatGeobuf, GeoParquet and whatever else GDAL reads."""
 
+import json
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -64,7 +66,7 @@ class Vectors:
 
 
 # A layer's geometries, their CRS if it has one, and its other columns.
-Layer = tuple[np.ndarray, pyproj.CRS | str | None, pa.Table]
+Layer = tuple[np.ndarray, dict[str, Any] | str | None, pa.Table]
 
 
 def read_vectors(location: str) -> Vectors:
@@ -76,7 +78,9 @@ def read_vectors(location: str) -> Vectors:
     if not is_remote(path) and not Path(path).exists():
         raise InputError(f"cannot read {name}: no such file")
     try:
-        geometries, crs, attributes = _read_parquet(path) if suffix_of(path) == ".parquet" else _read_gdal(path, layer)
+        geometries, written_crs, attributes = (
+            _read_parquet(path) if suffix_of(path) == ".parquet" else _read_gdal(path, layer)
+        )
         attributes.validate(full=True)
     except (pa.ArrowException, OSError) as error:
         raise _unreadable(path, error) from None
@@ -84,9 +88,9 @@ def read_vectors(location: str) -> Vectors:
     geometries[shapely.is_empty(geometries)] = None
     if shapely.is_missing(geometries).all():
         raise InputError(f"{name} holds no geometries")
-    if not crs:
+    if not written_crs:
         raise InputError(f"{name} has no CRS; assign one (a Shapefile keeps it in its .prj file)")
-    crs = pyproj.CRS.from_user_input(crs)
+    crs = pyproj.CRS(written_crs)
     _, south, _, north = shapely.total_bounds(geometries)
     if crs.is_geographic and max(-south, north) > 90.001:
         raise InputError(f"{name} says it is in degrees, but has latitudes beyond 90; check its CRS and axis order")
@@ -109,26 +113,34 @@ def _read_gdal(path: str, layer: str | None) -> Layer:
     column = meta["geometry_name"] or "wkb_geometry"
     if column not in table.column_names:
         raise InputError(f"{name} holds no geometries")
-    with np.errstate(invalid="ignore"):
-        geometries = shapely.from_wkb(table[column].to_numpy(), on_invalid="fix")
-    return geometries, meta["crs"], table.drop_columns(column)
+    return _from_wkb(table[column]), meta["crs"], table.drop_columns(column)
 
 
 def _read_parquet(path: str) -> Layer:
-    import geopandas  # as slow
+    """With pyarrow, since geopandas refuses a shape that could be mended, and turns whole numbers into floats."""
+    table = pq.read_table(path)
+    geo = json.loads((table.schema.metadata or {}).get(b"geo", "{}"))
+    column = geo.get("primary_column")
+    if column not in table.column_names:
+        raise InputError(f"{without_secrets(path)} holds no geometries")
+    described = geo.get("columns", {}).get(column, {})
+    if described.get("encoding", "WKB") == "WKB":
+        geometries = _from_wkb(table[column])
+    else:
+        import geopandas  # It is slow to import.
 
-    try:
-        shapes = geopandas.read_parquet(path).geometry
-    except (ValueError, shapely.errors.GEOSException) as error:
-        raise _unreadable(path, error) from None
-    # Read apart, since pandas would turn whole numbers with gaps into floats.
-    attributes = pq.read_table(path).drop_columns(shapes.name).replace_schema_metadata()
-    return shapes.to_numpy(), shapes.crs, attributes
+        geometries = geopandas.read_parquet(path, columns=[column]).geometry.to_numpy()
+    return geometries, described.get("crs", "OGC:CRS84"), table.drop_columns(column).replace_schema_metadata()
+
+
+def _from_wkb(column: pa.ChunkedArray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return shapely.from_wkb(column.to_numpy(), on_invalid="fix")
 
 
 def _unreadable(path: str, error: Exception) -> InputError:
     reason = "its text is not UTF-8" if "UTF8" in str(error) else without_secrets(str(error))
-    first_clause = reason.partition(";")[0].partition("\n")[0]
+    first_clause, _, _ = reason.partition(";")
     return InputError(f"cannot read {without_secrets(path)} as a vector file: {first_clause}")
 
 

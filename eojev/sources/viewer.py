@@ -84,8 +84,8 @@ class Viewer:
         """`chip` with any number of unrelated images, each on its own grid."""
         pictures = [whole_picture(scene) for scene in scenes]
         features = {COLOUR: colour_statistics(pictures)} if pictures else {}
-        for feature in self.band_features if band_statistics else ():
-            alike = [scene for scene in scenes if tuple(scene.measured) == feature.bands]
+        for feature in self.band_features:
+            alike = [scene for scene in scenes if band_statistics and tuple(scene.measured) == feature.bands]
             if alike:
                 features[feature] = np.concatenate([scene.band_statistics(scene.grid) for scene in alike])
         return replace(chip, pictures=tuple(map(Picture.of, pictures)), features=features)

@@ -61,7 +61,8 @@ class Linear(NamedTuple):
 def fit_linear(blocks: Blocks, scaling: Scaling, targets: np.ndarray, options: int | None, penalty: float) -> Linear:
     """The map from scaled features. Rows that do not fit in memory are read again for each step."""
     columns = len(scaling.mean)
-    if len(targets) * columns <= MOST_VALUES_IN_MEMORY:
+    # Streaming holds a matrix of columns by columns, so it saves nothing on fewer rows than that.
+    if len(targets) * columns <= max(MOST_VALUES_IN_MEMORY, columns**2):
         return solve(gathered(blocks, scaling, len(targets)), targets, options, penalty)
 
     def scaled_blocks() -> Iterable[tuple[np.ndarray, np.ndarray]]:

@@ -55,6 +55,10 @@ class RunFolder:
     def attributes_file(self) -> Path:
         return self.parts_folder / "attributes.parquet"
 
+    @property
+    def digests_file(self) -> Path:
+        return self.parts_folder / "digests.parquet"
+
     def holds_in_its_record(self, path: Path) -> bool:
         """Whether writing to `path` would harm the run."""
         target = path.resolve()
@@ -100,22 +104,23 @@ class RunFolder:
             done[part.filter(pc.field("status") != "error")["chip"].to_numpy()] = True
         return np.flatnonzero(~done)
 
-    def track_files(self, source: Source, unfinished: np.ndarray) -> None:
-        """Refuse if the files of a finished chip have changed, and remember them as they are now."""
-        digests = source.chip_digests()
-        if digests is None:
+    def refuse_changed_files(self, source: Source, unfinished: np.ndarray) -> None:
+        """Those of an unfinished chip may change, since that is how one that failed is mended."""
+        if source.chip_digests is None or not self.digests_file.exists():
             return
-        path = self.parts_folder / "digests.parquet"
-        now = pa.table({"digest": pa.array(digests, pa.string())})
-        if path.exists():
-            differs = pc.not_equal(pq.read_table(path)["digest"], now["digest"]).to_numpy()
-            changed = np.setdiff1d(np.flatnonzero(differs), unfinished)
-            if len(changed):
-                raise RunError(
-                    f"{self.path} holds a different run: the source has changed since {len(changed)} of its chips "
-                    f"were answered, such as {source.outline(changed[0]).id}. Restore the files, or use another folder"
-                )
-        write_parquet(now, path)
+        differs = pc.not_equal(pq.read_table(self.digests_file)["digest"], source.chip_digests).to_numpy()
+        changed = np.setdiff1d(np.flatnonzero(differs), unfinished)
+        if len(changed):
+            raise RunError(
+                f"{self.path} holds a different run: the source has changed since {len(changed)} of its chips "
+                f"were answered, such as {source.outline(changed[0]).id}. Restore the files, or use another folder"
+            )
+
+    def write_source_tables(self, source: Source) -> None:
+        if source.chip_digests is not None:
+            write_parquet(pa.table({"digest": source.chip_digests}), self.digests_file)
+        if source.attributes:
+            write_parquet(source.attributes, self.attributes_file)
 
     def read_backdrops(self) -> dict[int, Backdrop]:
         files = {scene: self._backdrop_file(scene) for scene in range(SCENES_DRAWN)}

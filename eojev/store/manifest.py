@@ -60,7 +60,7 @@ class Manifest(BaseModel):
     renderings: list[tuple[str, Rendering]]  # as decided
     appearance: dict[str, list[str]]
     edge_fill: Literal["black"] = "black"  # what a chip shows past the edge of its scene
-    features: list[FeatureSpec]  # those that the source and the plan allow. The parts say which were stored.
+    features: list[FeatureSpec]  # all of the source's, and the model's under the plan. The parts say which are stored.
     derived_labels: dict[str, str]
     chips: int
     chip_metres: float | None
@@ -121,7 +121,8 @@ class Manifest(BaseModel):
         yield from changes("the list of questions", ", ".join(self.questions), ", ".join(now.questions))
         yield from question_changes(self.questions, now.questions)
         yield from self.source_differences(now)
-        yield from feature_changes(self.features, now.features)
+        computed = [spec for spec in self.features if self.plan.band_statistics or not spec.bands]
+        yield from feature_changes(computed, now.features)
 
     def source_differences(self, now: "Manifest") -> Iterator[str]:
         yield from option_changes(self.source, now.source, ["tile", "stride", "margin", "min_valid", "max_cloud"])

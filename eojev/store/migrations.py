@@ -53,7 +53,6 @@ def _run_from_1(run: Stored) -> Stored:
         "source": source | {"inputs": source["locations"], "footprints": source["features"]},
         # The head and the policy of a cascade are known by the run's own copies of them.
         "escalation": run["escalation"] and run["escalation"]["model"],
-        "edge_fill": "black",
     }
 
 
@@ -69,7 +68,8 @@ def _head_from_1(head: Stored) -> Stored:
 
 
 def _policy_from_1(policy: Stored) -> Stored:
-    return policy | {"population": None}
+    """Its new fields have defaults."""
+    return policy
 
 
 def _training_from_1(training: Stored) -> Stored:

@@ -25,6 +25,8 @@ COMPARED_FIELDS = {
 
 @dataclass(frozen=True)
 class TaskQuestion(Question):
+    """Its `repr` is in the stored digest of a chip with no pictures, so a new field here needs `repr=False`."""
+
     number: Quantity | None = None  # The model sees a choice among its ranges.
     after: tuple[str, ...] = ()  # the questions whose answers go into its state
     codes: tuple[tuple[int, str], ...] = ()  # what a reference raster calls each option
@@ -38,17 +40,19 @@ Questions = Mapping[str, TaskQuestion]
 
 
 def parse_task_questions(raw: Any) -> dict[str, TaskQuestion]:
-    """Check `{id: question}`. The engine says what is wrong with anything that is no such mapping."""
+    """Check `{id: question}`."""
+    if not isinstance(raw, Mapping):
+        parse_questions(raw)  # raises the error that says what it should be
     written = {}
-    for name, question in raw.items() if isinstance(raw, Mapping) else ():
+    for name, question in raw.items():
         try:
             if isinstance(question, Mapping):
                 written[name] = WRITTEN_QUESTION.validate_python(question)
         except ValidationError as error:
-            raise RequestError(f"question {name!r}: {explain(error)}") from None
+            raise RequestError(f"question {name!r}: {explain(error, is_union=True)}") from None
     for_the_engine = {name: question.for_the_engine() for name, question in written.items()}
     questions = {}
-    for name, question in parse_questions({**raw, **for_the_engine} if written else raw).items():
+    for name, question in parse_questions({**raw, **for_the_engine}).items():
         task_fields = written[name].task_fields() if name in written else {}
         questions[name] = TaskQuestion(**vars(question), **task_fields)
     _check_references(questions)
@@ -89,7 +93,9 @@ def with_earlier(questions: Questions, names: Collection[str]) -> dict[str, Task
 def question_changes(before: Questions, after: Questions) -> Iterator[str]:
     """For each question that both have, the first way in which it differs."""
     for name in before:
-        for field, words in COMPARED_FIELDS.items() if name in after else ():
+        if name not in after:
+            continue
+        for field, words in COMPARED_FIELDS.items():
             was, now = getattr(before[name], field), getattr(after[name], field)
             if was != now:
                 yield from changes(f"the {words} of question {name!r}", was, now)

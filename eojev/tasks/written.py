@@ -82,10 +82,10 @@ class WrittenNumber(_Written):
     @model_validator(mode="after")
     def _makes_options(self) -> Self:
         if (self.edges is None) == (self.counts is None):
-            raise ValueError("needs either edges, such as [0, 10, 50, 200], or counts, such as [0, 10]")
+            raise ValueError("a number needs either edges, such as [0, 10, 50, 200], or counts, such as [0, 10]")
         for low, high in pairwise(self.edges or self.counts or ()):
             if low >= high:
-                raise ValueError(f"its values must rise, but {high:g} comes after {low:g}")
+                raise ValueError(f"the numbers must rise, but {high:g} comes after {low:g}")
         if self.edges is not None and len(self.edges) < 3:
             raise ValueError("edges needs three numbers or more, to make two ranges")
         if self.counts is not None:

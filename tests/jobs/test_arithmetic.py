@@ -63,7 +63,7 @@ def without_arithmetic(record):
 def taught(results, tmp_path):
     ids = results.table["id"].unique().to_pylist()
     rows = [(id_, COLOUR["criteria"][number % 3], "") for number, id_ in enumerate(ids)]
-    return eojev.teach(results, labels=write_labels(tmp_path / "labels.csv", rows))
+    return eojev.teach(results, labels=write_labels(tmp_path / "labels.csv", rows), features=["last"])
 
 
 @pytest.mark.parametrize("without_record", [False, True])
@@ -105,6 +105,8 @@ def test_heads_and_policies_bring_their_arithmetic(run, checkpoint, tmp_path):
     eojev.calibrate(first, threshold=0.5).save(policy := tmp_path / "policy.json")
     assert run("head", head=head).manifest.model.arithmetic == FLOAT32
     assert run("policy", policy=policy).manifest.model.arithmetic == FLOAT32
+    on_colours = eojev.teach(first, tmp_path / "labels.csv", features=["colour"])
+    assert run("head on colours", head=on_colours).manifest.model.arithmetic == BFLOAT16
     assert run("head, told", head=head, dtype="bfloat16").manifest.model.arithmetic == BFLOAT16
 
     refusal = "the arithmetic: was float32, now bfloat16"

@@ -145,3 +145,15 @@ def test_a_token_that_expires_midway_is_replaced_and_never_stored(tmp_path, capf
     messages = [pq.read_table(part)["message"].to_pylist() for part in resumed.path.glob("parts/rows-*")]
     assert "SECRET" not in f"{stopped.value} {capfd.readouterr()} {messages}"
     assert not any(b"SECRET" in path.read_bytes() for path in resumed.path.rglob("*.*"))
+
+
+def test_a_lost_band_stops_only_a_run_that_reads_it(tmp_path):
+    for band in ("red", "green", "blue", "nir"):
+        write_raster(tmp_path / f"bands/{band}.tif", ground(16, 16)[0].astype("uint16"))
+    settings = {"source": tmp_path / "bands", "task": TASK, "model": ChannelModel(), "tile": 8}
+    eojev.run(**settings, out=tmp_path / "all")
+    shown = eojev.run(**settings, out=tmp_path / "shown", band_statistics=False)
+    (tmp_path / "bands/nir.tif").unlink()
+    assert eojev.run(**settings, out=tmp_path / "shown", band_statistics=False).table.equals(shown.table)
+    with pytest.raises(DecisionError, match="the bands: was 'blue, green, nir, red', now 'blue, green, red'"):
+        eojev.run(**settings, out=tmp_path / "all")

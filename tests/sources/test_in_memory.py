@@ -7,7 +7,7 @@ import numpy as np
 import pystac
 import pytest
 from odc.geo.geobox import GeoBox
-from PIL import Image
+from PIL import ExifTags, Image
 
 import eojev
 from d3_runtime import DecisionError
@@ -84,3 +84,14 @@ def test_a_run_hashes_its_file_and_each_chip_once(tmp_path, monkeypatch):
     eojev.run(scene, chain, model=ChannelModel(), out=tmp_path / "run", tile=8)
     assert fingerprinted == [scene]
     assert hashed.count(8 * 8 * 3) == 4
+
+
+@pytest.mark.parametrize(("mode", "suffix"), [("RGB", "jpg"), ("CMYK", "jpg"), ("P", "png"), ("RGBA", "png")])
+def test_a_pil_image_gives_the_rows_of_its_file(table_of, tmp_path, mode, suffix):
+    image, exif = Image.fromarray(PIXELS[:, :2].transpose(1, 2, 0)).convert(mode), Image.Exif()
+    if suffix == "jpg":
+        exif[ExifTags.Base.Orientation] = 6
+    if mode == "RGBA":
+        image.paste((9, 9, 9, 0), (0, 0, 8, 2))
+    image.save(path := tmp_path / f"a.{suffix}", exif=exif)
+    assert table_of(Image.open(path), tile=8).equals(table_of(path, tile=8))
