@@ -22,6 +22,7 @@ from eojev.overlays.view import RunView
 from eojev.store.table import of_question, option_numbers
 from eojev.tasks.questions import TaskQuestion
 
+DRAWN_COLUMNS = ("question", "answer", "value", "label", "accepted", "scene", "geometry")
 OPACITY = 0.62
 NUMBER_OPACITY = 1.0  # Imagery that shows through would falsify a colour bar.
 
@@ -37,7 +38,9 @@ class AnswerLayer:
 
     @cached_property
     def answered(self) -> pa.Table:
-        return of_question(self.view.table, self.name, answered=True)
+        table = self.view.table
+        drawn = [name for name in table.column_names if name in DRAWN_COLUMNS]
+        return of_question(table.select(drawn), self.name, answered=True)
 
     @cached_property
     def palette(self) -> ScalarMappable:

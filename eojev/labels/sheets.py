@@ -104,7 +104,7 @@ def _find_header(origin: str, lines: Iterable[str]) -> Header:
     raise InputError(f"{origin} needs a header line with the column id, and a column for each question")
 
 
-def _rows(origin: str, lines: Iterable[str], header: Header) -> list[list[str]]:
+def _rows(origin: str, lines: Iterable[str], header: Header) -> list[tuple[str, ...]]:
     """Those that are not blank, each with a cell for every named column."""
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     width = max(at for at, cell in enumerate(header.cells) if loosely(cell)) + 1
@@ -116,7 +116,8 @@ def _rows(origin: str, lines: Iterable[str], header: Header) -> list[list[str]]:
                     f"it has more cells than the header; put quotes around text that holds {header.delimiter!r}"
                 )
             if any(map(str.strip, row)):
-                rows.append(row + [""] * (width - len(row)))
+                # The garbage collector would go through a million lists again and again. It lets tuples of text be.
+                rows.append(tuple(row) + ("",) * (width - len(row)))
     except csv.Error as error:
         raise InputError(f"{origin}, line {header.line_number + reader.line_num}: {error}") from None
     return rows

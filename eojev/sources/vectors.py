@@ -78,9 +78,8 @@ def read_vectors(location: str) -> Vectors:
     if not is_remote(path) and not Path(path).exists():
         raise InputError(f"cannot read {name}: no such file")
     try:
-        geometries, written_crs, attributes = (
-            _read_parquet(path) if suffix_of(path) == ".parquet" else _read_gdal(path, layer)
-        )
+        is_parquet = suffix_of(path) == ".parquet"
+        geometries, written_crs, attributes = _read_parquet(path) if is_parquet else _read_gdal(path, layer)
         attributes.validate(full=True)
     except (pa.ArrowException, OSError) as error:
         raise _unreadable(path, error) from None

@@ -139,11 +139,14 @@ def option_numbers(keys: pa.ChunkedArray, question: TaskQuestion, options: pa.Ch
 
 
 def probability_matrix(rows: pa.Table, options: int) -> np.ndarray:
-    """[rows, options]. NaN for a row with no answer, and 0 past the end of a row with fewer options."""
+    """[rows, options], not to be written to. NaN for a row with no answer, and 0 past the end of a row with fewer options."""
     lists = rows["probabilities"]
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    values = pc.list_flatten(lists).to_numpy()
+    if (lengths == options).all():
+        return values.reshape(-1, options)
     matrix = np.zeros((len(lengths), max(options, lengths.max(initial=0))))
-    matrix[np.arange(matrix.shape[1]) < lengths[:, None]] = pc.list_flatten(lists).to_numpy()
+    matrix[np.arange(matrix.shape[1]) < lengths[:, None]] = values
     matrix[lengths == 0] = np.nan
     return matrix
 
