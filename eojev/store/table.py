@@ -139,7 +139,7 @@ def option_numbers(keys: pa.ChunkedArray, question: TaskQuestion, options: pa.Ch
 
 
 def probability_matrix(rows: pa.Table, options: int) -> np.ndarray:
-    """[rows, options], not to be written to. NaN for a row with no answer, and 0 past the end of a row with fewer options."""
+    """[rows, options], read-only. NaN for a row with no answer, and 0 past the end of a row with fewer options."""
     lists = rows["probabilities"]
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     values = pc.list_flatten(lists).to_numpy()
