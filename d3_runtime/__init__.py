@@ -22,11 +22,12 @@ from d3_runtime.protocol.errors import (
     unknown_name,
 )
 from d3_runtime.protocol.features import FEATURE_TAPS, Tap
-from d3_runtime.protocol.fetch import content_digest, fetch_bytes, without_secrets
+from d3_runtime.protocol.fetch import content_digest, fetch_bytes, remote_revision
 from d3_runtime.protocol.images import MAX_PIXELS, ImageReader, Picture, check_image_size, read_image, read_images
 from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, Trainable
 from d3_runtime.protocol.questions import MAX_OPTIONS, Question, parse_questions
 from d3_runtime.protocol.request import Request, parse_request
+from d3_runtime.protocol.secrets import keep_secrets_out_of, without_secrets
 from d3_runtime.protocol.values import render_value
 from d3_runtime.server import import_server
 
@@ -61,6 +62,7 @@ __all__ = [
     "explain",
     "fetch_bytes",
     "import_server",
+    "keep_secrets_out_of",
     "load",
     "make_answer",
     "parse_questions",
@@ -68,6 +70,7 @@ __all__ = [
     "read_image",
     "read_images",
     "register",
+    "remote_revision",
     "render_value",
     "top_option",
     "unknown_name",

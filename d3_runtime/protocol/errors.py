@@ -5,9 +5,14 @@ from collections.abc import Iterable
 
 from pydantic import ValidationError
 
+from d3_runtime.protocol.secrets import without_secrets
+
 
 class DecisionError(Exception):
-    """The root of all errors that this project raises on purpose."""
+    """The root of all errors that this project raises on purpose. No message holds an access token."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(without_secrets(str(message)))
 
 
 class RequestError(DecisionError, ValueError):

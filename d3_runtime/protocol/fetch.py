@@ -1,16 +1,23 @@
 """The bytes behind a path, URL or data URL, and names for them that are safe to show."""
 
 import base64
+import functools
 import hashlib
 import os
-import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from d3_runtime.protocol.errors import ImageError
+from d3_runtime.protocol.secrets import keep_secrets_out_of, without_secrets
+
+if TYPE_CHECKING:
+    import httpx
 
 MAX_DOWNLOAD_BYTES = 64 * 2**20
 DIGEST_BLOCKS, DIGEST_BLOCK_BYTES = 4096, 1024
+SECONDS_TO_ANSWER = 30
+
+keep_secrets_out_of("httpx")
 
 
 def fetch_bytes(source: str | os.PathLike[str]) -> bytes:
@@ -24,13 +31,6 @@ def fetch_bytes(source: str | os.PathLike[str]) -> bytes:
     except (OSError, ValueError) as error:
         reason = without_secrets(str(getattr(error, "strerror", None) or error))
         raise ImageError(f"cannot read {describe_source(location)}: {reason}") from None
-
-
-def without_secrets(text: str) -> str:
-    """`text` with the query and the password cut from every URL in it: access tokens live there."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    # Not only after a scheme: GDAL's messages quote the bare file name with its query.
-    return re.sub(r"(?<=\S)\?(?=[\w.-]+=)[^\s'\"]*|(?:(://[^\s?]*)\?[^\s'\"]*)", r"\1", text)
 
 
 def describe_source(source: Any) -> str:
@@ -53,12 +53,33 @@ def content_digest(path: Path) -> str:
     return digest.hexdigest()[:16]
 
 
+def remote_revision(url: str) -> str:
+    """A file's ETag or else its date, as its server gives them. Empty if it gives neither."""
+    import httpx
+
+    try:
+        # Not HEAD, for which a signed URL is not signed.
+        with _client().stream("GET", url, headers={"Range": "bytes=0-0"}) as response:
+            headers = response.headers if response.is_success else httpx.Headers()
+    except (httpx.HTTPError, httpx.InvalidURL):
+        return ""
+    return headers.get("etag") or headers.get("last-modified", "")
+
+
+@functools.cache
+def _client() -> "httpx.Client":
+    """Making one takes as long as a request."""
+    import httpx
+
+    return httpx.Client(follow_redirects=True, timeout=SECONDS_TO_ANSWER)
+
+
 def _download(url: str) -> bytes:
     import httpx
 
     data = bytearray()
     try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response:
+        with httpx.stream("GET", url, follow_redirects=True, timeout=SECONDS_TO_ANSWER) as response:
             if not response.is_success:
                 raise OSError(f"the server answered {response.status_code}")
             for chunk in response.iter_bytes():

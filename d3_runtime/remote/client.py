@@ -20,11 +20,11 @@ from d3_runtime.protocol.answer import Logits, distribution
 from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.chunks import chunks_under
 from d3_runtime.protocol.errors import AnswerError, RequestError, ServerError
-from d3_runtime.protocol.fetch import without_secrets
 from d3_runtime.protocol.images import ImageReader, Picture, read_images
 from d3_runtime.protocol.interfaces import DecisionModel
 from d3_runtime.protocol.questions import Question
 from d3_runtime.protocol.request import Request
+from d3_runtime.protocol.secrets import without_secrets
 
 DEFAULT_NAME = "jev-latest"
 QUESTIONS_PER_CALL = 64  # vLLM takes no more.

@@ -10,9 +10,10 @@ from d3_runtime import DecisionModel, ImageError, Picture, Request, RequestError
 from eojev.asking.loaders import Loader, following
 from eojev.core.errors import InputError, needs_extra
 from eojev.imagery.files import open_bytes
+from eojev.imagery.options import RenderOptions
 from eojev.imagery.product import Product
 from eojev.imagery.recipes import scenes_of
-from eojev.imagery.rendering import EIGHT_BIT, RenderOptions
+from eojev.imagery.rendering import EIGHT_BIT
 from eojev.imagery.scene import Scene
 from eojev.imagery.whole import whole_picture
 from eojev.overlays.policy import Policy

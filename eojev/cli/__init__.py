@@ -1,12 +1,14 @@
 """The `eojev` command. Each subcommand imports its heavy dependencies when it runs."""
 
 import logging
+import os
 import sys
 
 import click
 
 from eojev.cli import ask, demo, run, serve, teach, trust
 from eojev.cli.console import NoticeHandler, fail
+from eojev.cli.options import INTERRUPTED
 
 
 @click.group(
@@ -39,10 +41,21 @@ def main() -> None:
         logger.setLevel(logging.INFO)
     try:
         app(prog_name="eojev")
+    except SystemExit as leaving:
+        if _follows_ctrl_c(leaving):
+            # Python would wait for every reading thread, and one whose server has stalled cannot be stopped.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(INTERRUPTED)
+        raise
     except Exception as error:
-        from d3_runtime import DecisionError
+        from d3_runtime import DecisionError, without_secrets
 
         if not isinstance(error, DecisionError | OSError):
             raise
-        fail(str(error))
+        fail(without_secrets(str(error)))
         sys.exit(1)
+
+
+def _follows_ctrl_c(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _follows_ctrl_c(error.__context__))

@@ -11,6 +11,8 @@ import click
 import eojev
 from eojev.cli.console import err, fail, out
 
+INTERRUPTED = 130  # the exit status after Ctrl-C
+
 Decorator = Callable[[Any], Any]
 
 
@@ -122,4 +124,4 @@ def resumable(what_is_kept: str) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         fail(f"interrupted. {what_is_kept}, and the same command goes on from there.")
-        sys.exit(130)
+        sys.exit(INTERRUPTED)

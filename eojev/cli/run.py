@@ -49,6 +49,7 @@ def run(
 @options.output("A PNG file.", default="chips.png", suffix=".png")
 def preview(sources: tuple[str, ...], task: str | None, output: Path, **settings: Any) -> None:
     """Show what the model would see: the rendering, some chips and their count. Loads no model."""
+    from eojev.core.outputs import write_output
     from eojev.export.preview import draw_preview, sample_chips
     from eojev.imagery.recipes import report
     from eojev.sources.kinds import open_source
@@ -59,7 +60,7 @@ def preview(sources: tuple[str, ...], task: str | None, output: Path, **settings
     source = open_source(spec, eojev.Task.load(task))
     report(source.viewer.renderings)
     chips = sample_chips(source)
-    draw_preview(source, chips).write(output)
+    write_output(output, draw_preview(source, chips).png())
     size = f" of {source.chip_metres:,.0f} m" if source.chip_metres else ""
     out.print(counted(len(source), "chip") + size)
     if chips[0].status == "ok" and chips[0].state:

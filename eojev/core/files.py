@@ -12,6 +12,13 @@ from eojev.core.errors import InputError, RunError
 PathLike = str | os.PathLike[str]
 
 
+def local_file(given: PathLike) -> Path:
+    """For an input that cannot be read from a URL."""
+    if "://" in os.fspath(given):
+        raise InputError(f"cannot read {given} from its server; download it, and give the file")
+    return Path(given).expanduser()
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a hidden path beside `path`, and renames it to `path` once it is complete and on disk."""
@@ -23,8 +30,17 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise cannot_write(path, error) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def cannot_write(path: Path, error: OSError) -> OSError:
+    """Names the file that the user knows, and not the hidden one."""
+    if error.errno:
+        return OSError(error.errno, os.strerror(error.errno), str(path))
+    return OSError(f"cannot write {path}: {error}")
 
 
 @contextlib.contextmanager

@@ -4,17 +4,17 @@ import base64
 import io
 import textwrap
 import warnings
-from pathlib import Path
 
 from matplotlib.figure import Figure as PlainFigure
-
-from eojev.core.files import replacing
 
 
 class Figure(PlainFigure):
     """Shows itself in a notebook."""
 
     def _repr_png_(self) -> bytes:
+        return self.png()
+
+    def png(self) -> bytes:
         file = io.BytesIO()
         # The file is still right when a font lacks a user's script, and one warning per glyph helps nobody.
         with warnings.catch_warnings():
@@ -23,11 +23,7 @@ class Figure(PlainFigure):
         return file.getvalue()
 
     def data_url(self) -> str:
-        return f"data:image/png;base64,{base64.b64encode(self._repr_png_()).decode()}"
-
-    def write(self, path: Path) -> None:
-        with replacing(path) as partial:
-            partial.write_bytes(self._repr_png_())
+        return f"data:image/png;base64,{base64.b64encode(self.png()).decode()}"
 
 
 def new_figure(width: float, height: float) -> Figure:

@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from eojev.core.errors import InputError
+from eojev.core.outputs import drafting, publish, refuse_to_replace
 from eojev.overlays.view import RunView
 from eojev.store.folder import RunFolder
 from eojev.store.table import of_question
 
-# Each takes a `RunView` and a path, and returns the files that it wrote. They are named, not imported, since
-# matplotlib and pyogrio are slow to import.
+# Each takes a `RunView` and a path in an empty folder, and returns the files that it wrote. They are named, not
+# imported, since matplotlib and pyogrio are slow to import.
 WRITERS = {
     ".parquet": "eojev.export.tables:write_geoparquet",
     ".gpkg": "eojev.export.vectors:write_geopackage",
@@ -24,14 +25,21 @@ WRITERS = {
 
 
 def export(view: RunView, path: Path, question: str | None = None) -> list[Path]:
-    """In the format that the path's ending names, and never over the run's own record or its source."""
+    """In the format that the path's ending names, and never over a file that is someone's work."""
     if path.suffix.lower() not in WRITERS:
         raise InputError(f"cannot tell a format from {path.name}; end it in one of {', '.join(WRITERS)}")
     if RunFolder(view.path).holds_in_its_record(path):
         raise InputError(f"{path} is part of the run; write to another file")
     if not path.resolve().is_relative_to(view.path.resolve()):  # A run may lie inside its source's folder.
         view.manifest.source.refuse_to_overwrite(path)
-    return write(view if question is None else of_one_question(view, question), path)
+    with drafting(path) as first_draft:
+        written = write(view if question is None else of_one_question(view, question), first_draft)
+        drafts = {path.with_name(draft.name): draft for draft in written}
+        for target, draft in drafts.items():
+            refuse_to_replace(target, draft, len(view.labels), _hold_the_same)
+        for target, draft in drafts.items():
+            publish(draft, target, len(view.labels))
+    return list(drafts)
 
 
 def write(view: RunView, path: Path) -> list[Path]:
@@ -44,3 +52,11 @@ def of_one_question(view: RunView, question: str) -> RunView:
         return view
     manifest = view.manifest.model_copy(update={"questions": {name: view.questions[name]}})
     return replace(view, manifest=manifest, table=of_question(view.table, name))
+
+
+def _hold_the_same(one: Path, other: Path) -> bool:
+    if one.suffix.lower() != ".gpkg":
+        return False
+    from eojev.export.vectors import hold_the_same  # pyogrio is slow to import.
+
+    return hold_the_same(one, other)

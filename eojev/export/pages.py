@@ -8,14 +8,22 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from eojev.core.files import write_text
+from eojev.core.outputs import write_output
 
 LARGEST_LOSSLESS = 128 * 128
+LONGEST_START = 1000
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("eojev"), autoescape=True, trim_blocks=True)
 
 
 def write_page(template: str, path: Path, **values: Any) -> None:
-    write_text(path, _TEMPLATES.get_template(template).render(values))
+    write_output(path, _TEMPLATES.get_template(template).render(values).encode(), _start_alike)
+
+
+def _start_alike(one: Path, other: Path) -> bool:
+    """A page of ours holds nobody's work, and is known by the lines above its title."""
+    with one.open("rb") as file:
+        start, title, _ = file.read(LONGEST_START).partition(b"<title>")
+    return bool(title) and b"Content-Security-Policy" in start and other.read_bytes().startswith(start + title)
 
 
 def image_url(image: Image.Image, longest_side: int) -> str:

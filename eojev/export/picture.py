@@ -27,7 +27,7 @@ class Imagery(NamedTuple):
 
 
 def write_picture(view: RunView, path: Path) -> list[Path]:
-    draw(view, list(view.questions)).write(path)
+    path.write_bytes(draw(view, list(view.questions)).png())
     return [path]
 
 

@@ -10,7 +10,6 @@ import rasterio
 from odc.geo.geobox import GeoBox
 
 from eojev.core.errors import InputError
-from eojev.core.files import replacing
 from eojev.core.names import distinct_names, file_stem
 from eojev.export.cells import NO_ANSWER, NUMBER_BANDS, TiledRows, numbers, probabilities, settled
 from eojev.export.colours import option_colours
@@ -55,8 +54,6 @@ def _write_scene(view: RunView, name: str, rows: TiledRows, path: Path) -> list[
         tags["POLICY"] = view.policy.promise(name)
         write_cog(accepted_file, grid, rows.cells(settled).classes()[None], [name], tags, colours)
         return [path, probabilities_file, accepted_file]
-    if path.parent == view.path:
-        accepted_file.unlink(missing_ok=True)  # of an earlier policy
     return [path, probabilities_file]
 
 
@@ -82,12 +79,15 @@ def write_cog(
         # The default overviews blend class numbers into classes that nobody answered.
         "overview_resampling": "average" if colours is None else "mode",
     }
-    with replacing(path) as partial, rasterio.open(partial, "w", **profile) as cog:
-        cog.write(bands)
-        cog.descriptions = names
-        cog.update_tags(**tags)
-        if colours is not None:
-            cog.write_colormap(1, {value: (*colour, 255) for value, colour in enumerate(colours.tolist())})
+    # In memory first, since GDAL does not report a disk that fills while it closes a file.
+    with rasterio.MemoryFile() as memory:
+        with memory.open(**profile) as cog:
+            cog.write(bands)
+            cog.descriptions = names
+            cog.update_tags(**tags)
+            if colours is not None:
+                cog.write_colormap(1, {value: (*colour, 255) for value, colour in enumerate(colours.tolist())})
+        path.write_bytes(memory.getbuffer())
 
 
 def _beside(path: Path, ending: str) -> Path:

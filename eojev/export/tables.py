@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import shapely
+from odc.geo import CRS
 
-from eojev.core.files import replacing
+from eojev.core.names import distinct_names
 from eojev.export.wide import one_row_per_chip
-from eojev.imagery.projection import WGS84, transformer
+from eojev.imagery.projection import WGS84, is_on_earth, transformer
 from eojev.overlays.view import RunView
 from eojev.store.table import write_parquet
 
@@ -28,7 +29,7 @@ def write_geoparquet(view: RunView, path: Path) -> list[Path]:
 def write_csv(view: RunView, path: Path) -> list[Path]:
     wide = _with_centres(one_row_per_chip(view), view.manifest.crs)
     names = _defused(pa.array(wide.column_names)).to_pylist()
-    with replacing(path) as partial, partial.open("wb") as file:
+    with path.open("wb") as file:
         file.write("\N{BYTE ORDER MARK}".encode())  # Without it, Excel garbles accents.
         pyarrow.csv.write_csv(pa.table([_defused(column) for column in wide.columns], names), file)
     return [path]
@@ -38,7 +39,7 @@ def write_json_lines(view: RunView, path: Path) -> list[Path]:
     """One line for each chip and question, with its probabilities by option."""
     keys_of = {name: question.keys for name, question in view.questions.items()}
     encoder = json.JSONEncoder(ensure_ascii=False, default=str)
-    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+    with path.open("w", encoding="utf-8") as file:
         for batch in view.table.drop_columns("digest").to_batches(ROWS_AT_ONCE):
             for row in _with_centres(pa.table(batch), view.manifest.crs).to_pylist():
                 keys = row.pop("options") or keys_of[row["question"]]
@@ -49,20 +50,27 @@ def write_json_lines(view: RunView, path: Path) -> list[Path]:
 
 
 def _with_centres(table: pa.Table, crs: str | None) -> pa.Table:
-    """With a longitude and a latitude in place of the geometry."""
+    """With a longitude and a latitude in place of the geometry or, on a local grid, x and y."""
     if crs is None:
         return table
     # A point inside: the centroid of a shape split at the antimeridian would be on the other side of the world.
     points = shapely.point_on_surface(shapely.from_wkb(table["geometry"].to_numpy()))
-    longitude, latitude = transformer(crs, WGS84).transform(shapely.get_x(points), shapely.get_y(points))
-    longitude = np.where(longitude > 180, longitude - 360, longitude)
+    xs, ys = shapely.get_x(points), shapely.get_y(points)
+    centres = {"x": xs, "y": ys}
+    if is_on_earth(CRS(crs)):
+        longitude, latitude = transformer(crs, WGS84).transform(xs, ys)
+        centres = {"longitude": np.where(longitude > 180, longitude - 360, longitude), "latitude": latitude}
     table = table.drop_columns("geometry")
-    table = table.append_column("longitude", pa.array(longitude, mask=~np.isfinite(longitude)))
-    return table.append_column("latitude", pa.array(latitude, mask=~np.isfinite(latitude)))
+    table = table.rename_columns(distinct_names(table.column_names, taken=centres))
+    for name, values in centres.items():
+        table = table.append_column(name, pa.array(values, mask=~np.isfinite(values)))
+    return table
 
 
 def _defused(column: pa.Array) -> pa.Array:
     """As CSV can hold it. Text that a spreadsheet would run gets a leading apostrophe."""
+    if isinstance(column.type, pa.BaseExtensionType):  # such as JSON
+        column = column.cast(column.type.storage_type)
     if pa.types.is_nested(column.type) or "binary" in str(column.type):
         texts = [None if value is None else json.dumps(value, default=str) for value in column.to_pylist()]
         column = pa.array(texts, pa.string())

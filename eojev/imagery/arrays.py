@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,9 +12,12 @@ from rasterio.windows import Window
 
 from d3_runtime import ImageError, content_digest
 from eojev.core.digests import short_digest
+from eojev.imagery.band_names import TRUE_COLOUR
 from eojev.imagery.grids import PIXEL_TRANSFORM
 from eojev.imagery.raster import Header, Raster
-from eojev.imagery.sensors import TRUE_COLOUR
+
+MOST_USUAL_BANDS = 16
+PHOTO_CHANNELS = (1, 3, 4)
 
 
 class ArrayRaster(Raster):
@@ -45,15 +49,17 @@ class ArrayRaster(Raster):
     @classmethod
     def of(cls, array: ArrayLike) -> "ArrayRaster":
         """From an array or a tensor, with its bands first or last."""
+        if {"y", "x"} <= set(getattr(array, "dims", ())):
+            return cls("array", _north_up(array))
         if isinstance(array, np.ma.MaskedArray):
             fill = 0 if array.dtype.kind == "u" else np.nan
             array = np.where(np.ma.getmaskarray(array), fill, array)
         values = np.asarray(array.cpu() if hasattr(array, "cpu") else array)
         if values.ndim not in (2, 3) or values.dtype.kind not in "uif" or not values.size:
             raise ImageError(f"an image array holds numbers on 2 or 3 axes, not {values.dtype} {values.shape}")
-        values = np.atleast_3d(values)
-        has_bands_last = values.shape[2] <= values.shape[0]
-        return cls("array", values.transpose(2, 0, 1) if has_bands_last else values)
+        if values.ndim == 2:
+            return cls("array", values[None])
+        return cls("array", values.transpose(2, 0, 1) if _has_bands_last(values) else values)
 
     @classmethod
     def of_image(cls, image: Image.Image) -> "ArrayRaster":
@@ -63,6 +69,9 @@ class ArrayRaster(Raster):
             return cls("image", np.asarray(upright)[None])
         mode, colours = ("RGBA", (*TRUE_COLOUR, "alpha")) if upright.mode in ("RGBA", "LA") else ("RGB", TRUE_COLOUR)
         return cls("image", np.asarray(upright.convert(mode)).transpose(2, 0, 1), colours=colours)
+
+    def files(self) -> list[str]:
+        return [str(self._decoded_from)] if self._decoded_from else []
 
     def _content_digest(self) -> str:
         if self._decoded_from:
@@ -79,6 +88,39 @@ class ArrayRaster(Raster):
             cols = _nearest(values.shape[2], shape[1])
             values = values[:, rows[:, None], cols]
         return values[[band - 1 for band in bands]]
+
+
+def _north_up(labelled: Any) -> np.ndarray:
+    """The values of an xarray DataArray as [bands, height, width], whatever the order of its axes and of y."""
+    others = [name for name in labelled.dims if name not in ("y", "x") and labelled.sizes[name] > 1]
+    if len(others) > 1 or "time" in others:
+        raise ImageError(f"an image has the axes y, x and one for its bands; select one of {others[0]}")
+    if "y" in labelled.coords:
+        labelled = labelled.sortby("y", ascending=False)
+    if "x" in labelled.coords:
+        labelled = labelled.sortby("x")
+    values = labelled.transpose(..., "y", "x").to_numpy()
+    return values.reshape(-1, *values.shape[-2:])
+
+
+def _has_bands_last(values: np.ndarray) -> bool:
+    first, middle, last = values.shape
+    # Each is what speaks for the first axis, and what for the last. The strongest that tells them apart decides.
+    signs = [
+        (values.dtype == np.uint8 and first in PHOTO_CHANNELS, values.dtype == np.uint8 and last in PHOTO_CHANNELS),
+        (first <= MOST_USUAL_BANDS, last <= MOST_USUAL_BANDS),
+        (middle == last, middle == first),
+        (first <= max(PHOTO_CHANNELS), last <= max(PHOTO_CHANNELS)),
+    ]
+    for bands_first, bands_last in signs:
+        if bands_first != bands_last:
+            return bands_last
+    if last in PHOTO_CHANNELS:
+        return True
+    raise ImageError(
+        f"an array of shape {values.shape} could have its bands on the first axis or on the last; "
+        "give a larger or a square window, or an xarray DataArray with the axes y and x"
+    )
 
 
 def _nearest(stored: int, wanted: int) -> np.ndarray:

@@ -1,68 +1,73 @@
-"""Products that are a folder with one file for each band."""
+"""Products that have one file for each band, in a folder or an archive."""
 
+import functools
 import re
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
 
 from eojev.core.errors import RenderingError
+from eojev.imagery import landsat
+from eojev.imagery.band_names import band_name
+from eojev.imagery.containers import Container, Folder
 from eojev.imagery.locations import RASTER_SUFFIXES
-from eojev.imagery.product import Band, DeclaredOffset, Product, find_date, offset_in
-from eojev.imagery.sensors import band_name, recognise
+from eojev.imagery.product import Band, Offset, Product, find_date, offset_in
+from eojev.imagery.sensors import recognise
 
 # A band, and then perhaps its resolution, as in B04_10m.
 BAND_IN_FILE_NAME = re.compile(
-    r"(?:^|[_.-])((?:S[RT]_)?B(?:\d\d?|8A)|SCL|QA_PIXEL|VV|VH|HH|HV|red|green|blue|nir)(?:_(\d+)m)?(?=$|[_.-])",
+    r"(?:^|[_.-])((?:S[RT]_)?B(?:\d\d?|8A)|SCL|QA_PIXEL|Fmask|VV|VH|HH|HV|red[ _]?edge|red|green|blue|nir)"
+    r"(?:_(\d+)m)?(?=$|[_.-])",
     re.IGNORECASE,
 )
-# A Sentinel-2 product, at whichever level it was unpacked, or a flat folder.
-BAND_FILE_PATTERNS = ("GRANULE/*/IMG_DATA/**/*", "IMG_DATA/**/*", "R[126]0m/*", "*")
 
 
 def band_folder(folder: Path) -> Product | None:
-    """The product whose bands lie in `folder`, or None if it holds separate images."""
-    scenes = {stem: files for stem, files in _band_files(folder).items() if len(files) > 1}
+    return band_product(Folder(folder))
+
+
+def band_product(container: Container) -> Product | None:
+    """The product whose bands lie in `container`, or None if it holds separate images."""
+    scenes = {stem: files for stem, files in _band_files(container.band_candidates()).items() if len(files) > 1}
     if not scenes:
         return None
     stem, files = next(iter(scenes.items()))
-    bands = tuple(Band.in_file(name, str(path)) for name, path in sorted(files.items()))
+    openers = {name: functools.cache(functools.partial(container.open, member)) for name, member in files.items()}
+    bands = tuple(Band(name, opener) for name, opener in sorted(openers.items()))
     header = bands[0].raster.header
     if header.band_count > 1:
         return None
     if len(scenes) > 1:
         names = ", ".join(list(scenes)[:3])
-        raise RenderingError(f"{folder} holds the bands of {len(scenes)} scenes ({names}); give each its own folder")
-    xml = _product_xml(folder)
-    folder_name = folder.resolve().name
-    sensor = recognise(f"{stem} {xml.name if xml else ''} {folder_name}", files, header.holds_integers)
-    offset = _offset_in_xml(xml) if xml else None
-    return Product(str(folder), bands, sensor, find_date([stem, folder_name]), offset or offset_in(header))
+        raise RenderingError(
+            f"{container.path} holds the bands of {len(scenes)} scenes ({names}); give each its own folder"
+        )
+    xml_name, xml = container.metadata("MTD_MSIL*.xml") or ("", "")
+    own_name = container.path.resolve().name
+    sensor = recognise(f"{stem} {xml_name} {own_name}", files, header.holds_integers)
+    if sensor and sensor.name.startswith("landsat") and sensor.name.endswith("-l1"):
+        _, mtl = container.metadata("*_MTL.*") or ("", "")
+        bands = landsat.calibrated(bands, mtl)
+    offset = _offset_in_xml(xml_name, xml) or offset_in(header)
+    return Product(str(container.path), bands, sensor, find_date([stem, own_name]), offset)
 
 
-def _band_files(folder: Path) -> dict[str, dict[str, Path]]:
+def _band_files(members: Iterable[PurePosixPath]) -> dict[str, dict[str, PurePosixPath]]:
     """Each band's file of the finest resolution, by what the files of one scene have in common in their names."""
     found = []
-    for path in sorted(path for pattern in BAND_FILE_PATTERNS for path in folder.glob(pattern)):
-        matches = list(BAND_IN_FILE_NAME.finditer(path.stem))
-        if matches and path.suffix.lower() in RASTER_SUFFIXES and not path.name.startswith("."):
-            found.append((path, matches[-1]))
-    scenes: dict[str, dict[str, Path]] = defaultdict(dict)
-    for path, match in sorted(found, key=lambda pair: int(pair[1][2] or 0)):
-        stem = path.stem[: match.start()] + path.stem[match.end() :]
-        scenes[stem].setdefault(band_name(match[1]), path)
+    for member in sorted(members):
+        matches = list(BAND_IN_FILE_NAME.finditer(member.stem))
+        if matches and member.suffix.lower() in RASTER_SUFFIXES and not member.name.startswith("."):
+            found.append((member, matches[-1]))
+    scenes: dict[str, dict[str, PurePosixPath]] = defaultdict(dict)
+    for member, match in sorted(found, key=lambda pair: int(pair[1][2] or 0)):
+        stem = member.stem[: match.start()] + member.stem[match.end() :]
+        scenes[stem].setdefault(band_name(match[1]), member)
     return scenes
 
 
-def _product_xml(folder: Path) -> Path | None:
-    safe_folders = [parent for parent in folder.resolve().parents if parent.suffix == ".SAFE"]
-    for place in (folder, *safe_folders):
-        if files := sorted(place.glob("MTD_MSIL*.xml")):
-            return files[0]
-    return None
-
-
-def _offset_in_xml(xml: Path) -> DeclaredOffset | None:
-    text = xml.read_text(errors="replace")
-    if "PROCESSING_BASELINE" not in text:
+def _offset_in_xml(name: str, xml: str) -> Offset | None:
+    if "PROCESSING_BASELINE" not in xml:
         return None
-    declared = re.search(r"<(?:BOA|RADIO)_ADD_OFFSET\b[^>]*>\s*(-?\d+)", text)
-    return DeclaredOffset(float(declared[1]) if declared else 0.0, xml.name)
+    declared = re.search(r"<(?:BOA|RADIO)_ADD_OFFSET\b[^>]*>\s*(-?\d+)", xml)
+    return Offset(float(declared[1]) if declared else 0.0, name)

@@ -1,45 +1,41 @@
 """Which of a product's bands to show. Where the metadata leaves a doubt, the user is asked, never second-guessed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from eojev.core.errors import RenderingError
+from eojev.imagery.band_names import QUALITY_BAND, TRUE_COLOUR, WAVELENGTHS, band_name, meanings, wavelength_in
 from eojev.imagery.product import Band, Product
-from eojev.imagery.sensors import EUROSAT_STACK, QUALITY_BAND, TRUE_COLOUR, Sensor, band_name
+from eojev.imagery.sensors import EUROSAT_STACK, Sensor
 
-POLARISATIONS = (("VV", "VH"), ("HH", "HV"), ("VV",), ("HH",), ("VH",), ("HV",))
+USUAL_POLARISATIONS = (("VV", "VH"), ("HH", "HV"), ("VV",), ("HH",), ("VH",), ("HV",))
 MOST_BANDS_OF_A_PHOTO = 5
 
 Names = Sequence[str | None]
 
 
-def name_bands(product: Product, sensor: Sensor | None) -> list[str | None]:
-    """The bands' own names or, for a stack that has none, the sensor's usual order."""
-    names = [band.name for band in product.bands]
-    if sensor is None or not _are_default_names(names):
-        return names
-    if len(names) == 11 and 10 in sensor.stacks and _holds_codes(product.bands[-1]):
-        return [*sensor.stacks[10], QUALITY_BAND]
-    if len(names) == 13 and 13 in sensor.stacks and _is_darker(product.bands[9], product.bands[10]):
-        return list(EUROSAT_STACK)
-    return list(sensor.stacks.get(len(names), names))
+def as_product_of(sensor: Sensor, product: Product) -> Product:
+    """A stack that does not name its bands gets the sensor's usual order."""
+    names = _usual_order(product, sensor) if _are_default_names(product.names) else product.names
+    bands = tuple(replace(band, name=name) for band, name in zip(product.bands, names, strict=True))
+    return replace(product, sensor=sensor, bands=bands)
 
 
-def choose_bands(
-    product: Product, names: Names, sensor: Sensor | None, wanted: Sequence[str] | None
-) -> tuple[int, ...]:
+def choose_bands(product: Product, sensor: Sensor | None, wanted: Sequence[str] | None) -> tuple[int, ...]:
     """Positions in the product, from 0."""
+    names = product.names
     is_radar = sensor is not None and sensor.kind == "radar"
     if wanted:
-        positions = tuple(_required_position(product, name, names, sensor) for name in wanted)
+        positions = tuple(_required_position(product, name, sensor) for name in wanted)
         if len(positions) == 2 and not is_radar:
             raise RenderingError("two bands suit radar only; give --bands three for colour, or one for grey")
         return positions
     if len(names) <= MOST_BANDS_OF_A_PHOTO or not _are_default_names(names):
-        usual_sets = POLARISATIONS if is_radar else [TRUE_COLOUR]
+        usual_sets = USUAL_POLARISATIONS if is_radar else [TRUE_COLOUR]
         for usual in usual_sets:
-            found = [_position(name, names, sensor) for name in usual]
+            found = [position_of(name, names, sensor) for name in usual]
             if None not in found:
                 return tuple(position for position in found if position is not None)
     colours = product.lead.header.colours
@@ -54,16 +50,50 @@ def choose_bands(
     )
 
 
+def position_of(wanted: str, names: Names, sensor: Sensor | None) -> int | None:
+    """None also where several bands could be meant."""
+    if wanted.isdecimal():
+        return int(wanted) - 1 if 1 <= int(wanted) <= len(names) else None
+    spellings = _spellings(band_name(wanted), sensor)
+    for spelling in spellings:
+        if spelling in names:
+            return names.index(spelling)
+    for spelling in spellings:
+        candidates = [at for at, name in enumerate(names) if spelling in meanings(name)]
+        if len(candidates) == 1:
+            return candidates[0]
+        wavelengths = np.array([wavelength_in(str(names[at])) for at in candidates], float)
+        if candidates and spelling in WAVELENGTHS and np.isfinite(wavelengths).all():
+            _, preferred, _ = WAVELENGTHS[spelling]
+            return candidates[np.abs(wavelengths - preferred).argmin()]
+    return None
+
+
+def is_called(name: str | None, wanted: str, sensor: Sensor | None) -> bool:
+    return not meanings(name).isdisjoint(_spellings(wanted, sensor))
+
+
 def is_true_colour(shown: Names, sensor: Sensor | None) -> bool:
     """False only where the names show otherwise."""
     if len(shown) != 3:
         return True
-    return all(name in (None, *_spellings(colour, sensor)) for name, colour in zip(shown, TRUE_COLOUR, strict=True))
+    return all(name is None or is_called(name, colour, sensor) for name, colour in zip(shown, TRUE_COLOUR, strict=True))
+
+
+def _usual_order(product: Product, sensor: Sensor) -> Names:
+    count = len(product.bands)
+    if product.lead.header.colours[-1] == "alpha" and count - 1 in sensor.stacks and product.lead.alpha_band:
+        return [*sensor.stacks[count - 1], None]
+    if count == 11 and 10 in sensor.stacks and _holds_codes(product.bands[-1]):
+        return [*sensor.stacks[10], QUALITY_BAND]
+    if sensor.stacks.get(count, ())[9:11] == ("B09", "B10") and _is_darker(product.bands[9], product.bands[10]):
+        return EUROSAT_STACK
+    return sensor.stacks.get(count, product.names)
 
 
 def _are_default_names(names: Names) -> bool:
     """GDAL tags the first three bands of many a stack as red, green and blue by default."""
-    return set(names) <= {None, *TRUE_COLOUR}
+    return not any(names[3:]) and all(name in (None, usual) for name, usual in zip(names, TRUE_COLOUR, strict=False))
 
 
 def _holds_codes(band: Band) -> bool:
@@ -77,23 +107,14 @@ def _is_darker(band: Band, other: Band) -> bool:
 
 
 def _spellings(name: str, sensor: Sensor | None) -> list[str]:
-    own = sensor.band_called(name) if sensor else None
-    return [name, own] if own else [name]
+    other = sensor.other_name(name) if sensor else None
+    return [name, other] if other else [name]
 
 
-def _position(wanted: str, names: Names, sensor: Sensor | None) -> int | None:
-    if wanted.isdecimal():
-        return int(wanted) - 1 if 1 <= int(wanted) <= len(names) else None
-    for spelling in _spellings(band_name(wanted), sensor):
-        if spelling in names:
-            return names.index(spelling)
-    return None
-
-
-def _required_position(product: Product, wanted: str, names: Names, sensor: Sensor | None) -> int:
-    position = _position(wanted, names, sensor)
+def _required_position(product: Product, wanted: str, sensor: Sensor | None) -> int:
+    position = position_of(wanted, product.names, sensor)
     if position is None:
-        raise RenderingError(f"{product.name} has no band {wanted!r}; it has {_listing(names)}")
+        raise RenderingError(f"{product.name} has no band {wanted!r}; it has {_listing(product.names)}")
     return position
 
 

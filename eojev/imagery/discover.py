@@ -1,6 +1,7 @@
 """Finds the product behind whatever a user calls an image."""
 
 import os
+import re
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import urlsplit
@@ -10,16 +11,22 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from d3_runtime import ImageError
+from eojev.core.archives import is_archive
 from eojev.core.files import PathLike
 from eojev.imagery import stac
 from eojev.imagery.arrays import ArrayRaster
-from eojev.imagery.band_files import band_folder
+from eojev.imagery.band_files import band_folder, band_product
+from eojev.imagery.containers import Packed
 from eojev.imagery.files import open_bytes, open_location
-from eojev.imagery.locations import is_remote, suffix_of
+from eojev.imagery.locations import IMAGE_SUFFIXES, NETCDF_SUFFIXES, RASTER_SUFFIXES, is_remote, suffix_of
+from eojev.imagery.netcdf import open_netcdf
 from eojev.imagery.product import Product
 from eojev.imagery.raster import Raster
 
 ImageLike: TypeAlias = PathLike | bytes | pystac.Item | Image.Image | Raster | ArrayLike
+
+# What providers pack with an image: masks of usable data, and previews.
+NOT_THE_IMAGE = re.compile(r"udm|browse|preview|thumb|quicklook", re.IGNORECASE)
 
 
 def open_product(image: ImageLike) -> Product:
@@ -43,11 +50,28 @@ def is_stac(location: str) -> bool:
 
 
 def _product_at(location: str) -> Product:
-    if not is_remote(location) and Path(location).expanduser().is_dir():
-        return _product_in_folder(Path(location).expanduser())
+    if not is_remote(location):
+        path = Path(location).expanduser()
+        if path.is_dir():
+            return _product_in_folder(path)
+        if is_archive(path):
+            return _product_in_archive(Packed(path))
+        if path.suffix.lower() in NETCDF_SUFFIXES and path.is_file():
+            return open_netcdf(path)
     if is_stac(location):
         return stac.open_item(location)
     return Product.of_raster(open_location(location))
+
+
+def _product_in_archive(archive: Packed) -> Product:
+    if product := band_product(archive):
+        return product
+    images = [member for member in archive.members if member.suffix.lower() in IMAGE_SUFFIXES]
+    images = [member for member in images if not NOT_THE_IMAGE.search(member.stem)] or images
+    rasters = [member for member in images if member.suffix.lower() in RASTER_SUFFIXES] or images
+    if len(rasters) != 1:
+        raise ImageError(f"{archive.path} holds {len(rasters)} images, and not one product; unpack it")
+    return Product.of_raster(archive.open(rasters[0]))
 
 
 def _product_in_folder(folder: Path) -> Product:

@@ -4,32 +4,45 @@ import contextlib
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 import numpy as np
 import rasterio
-from odc.geo.geobox import GeoBox
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from d3_runtime import ImageError, check_image_size, content_digest, fetch_bytes, read_image, without_secrets
+from d3_runtime import (
+    ImageError,
+    check_image_size,
+    content_digest,
+    fetch_bytes,
+    keep_secrets_out_of,
+    read_image,
+    without_secrets,
+)
+from eojev.core.archives import Archive
 from eojev.core.digests import short_digest
+from eojev.core.text import decode_text
+from eojev.imagery import strips
 from eojev.imagery.arrays import ArrayRaster
 from eojev.imagery.grid_record import GridRecord
-from eojev.imagery.grids import PIXEL_TRANSFORM
+from eojev.imagery.handles import Handles
+from eojev.imagery.headers import header_of, rectified
 from eojev.imagery.locations import PICTURE_SUFFIXES, is_remote, is_web_address, suffix_of
-from eojev.imagery.projection import crs_of
 from eojev.imagery.raster import MASK_BAND, Header, Raster
 
 PICTURE_DRIVERS = ["PNG", "JPEG", "WEBP", "BMP", "GIF"]
 DRIVERS = ["GTiff", "JP2OpenJPEG", *PICTURE_DRIVERS]
 # These can refer to other files, so they are opened only from a path of the user's own.
-LOCAL_DRIVERS = ["VRT", "HFA"]
+LOCAL_DRIVERS = ["VRT", "HFA", "netCDF"]
 LARGEST_DECODED_WHOLE = 50_000_000
+# A GIS writes these when it merely shows a raster.
+DERIVED_ENDINGS = (".aux.xml", ".ovr", ".aux")
 
 GDAL_SETTINGS: dict[str, str | float] = {
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # Otherwise a truncated PNG reads as noise,
@@ -39,11 +52,18 @@ GDAL_SETTINGS: dict[str, str | float] = {
     "GDAL_HTTP_RETRY_DELAY": 0.5,
     "GDAL_HTTP_TIMEOUT": 60,
     "GDAL_CACHEMAX": 96 * 2**20,  # The default is 5% of the machine, and a run reads each block about once.
+    "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # It would leave a file beside a .tar.gz.
 }
 REMOTE_SETTINGS = GDAL_SETTINGS | {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}
 
 # Images without a place are ordinary input here. A filter per call would not be safe across reader threads.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+keep_secrets_out_of("rasterio._env", "rasterio._err")
+
+# Ctrl-C reaches the main thread only while it is not inside GDAL, so these wait for a server in its place.
+_WAITERS = ThreadPoolExecutor(thread_name_prefix="eojev-remote")
+
+T = TypeVar("T")
 
 
 def open_location(location: str) -> Raster:
@@ -56,7 +76,7 @@ def open_location(location: str) -> Raster:
     path = Path(location).expanduser()
     if not path.is_file():
         raise ImageError(f"cannot read {path}: no such file")
-    raster = FileRaster(str(path), without_secrets(str(path)), is_own_file=True)
+    raster = FileRaster(str(path), without_secrets(str(path)), own_file=path)
     if raster.is_plain_picture:
         return ArrayRaster(raster.name, _decoded(path), decoded_from=path)
     return raster
@@ -71,21 +91,32 @@ def open_bytes(data: bytes, name: str = "the image") -> Raster:
     return ArrayRaster(name, _decoded(data)) if raster.is_plain_picture else raster
 
 
+def variables_in(netcdf: Path) -> list[str]:
+    """Their locations, as GDAL names them."""
+    with _gdal(GDAL_SETTINGS, str(netcdf)), DatasetReader(str(netcdf), driver=["netCDF"]) as dataset:
+        listed = [name for key, name in dataset.tags(ns="SUBDATASETS").items() if key.endswith("_NAME")]
+        return listed or [str(netcdf)]
+
+
 class FileRaster(Raster):
     def __init__(
-        self, location: str, name: str, *, is_own_file: bool = False, memory: rasterio.MemoryFile | None = None
+        self,
+        location: str,
+        name: str,
+        *,
+        own_file: Path | None = None,
+        archive: Archive | None = None,
+        memory: rasterio.MemoryFile | None = None,
     ) -> None:
+        """`location` is in the user's `own_file`, in an `archive`, in `memory`, or else on a server."""
         self.name = name
         self._location = location
-        self._drivers = DRIVERS + LOCAL_DRIVERS if is_own_file else DRIVERS
+        self._own_file = own_file
+        self._archive = archive
         self._memory = memory  # An in-memory file lasts as long as this reference.
-        self._handles = threading.local()  # A GDAL handle serves one thread.
-        with self._dataset() as dataset:
-            # GDAL would open the file that this names, with any driver, as soon as overviews are asked for.
-            if not is_own_file and dataset.tags(ns="OVERVIEWS"):
-                raise ImageError(f"{name} refers to another file for its overviews, which only a local file may")
-            super().__init__(name, _header(dataset, name))
-            self._driver = dataset.driver
+        self._is_on_a_server = not (own_file or archive) and memory is None
+        self._handles = Handles()
+        super().__init__(name, self._with_dataset(self._read_header))
 
     @property
     def is_plain_picture(self) -> bool:
@@ -94,9 +125,24 @@ class FileRaster(Raster):
         is_simple = header.dtype == "uint8" and grid.crs is None and "alpha" not in header.colours
         return is_simple and self._driver in PICTURE_DRIVERS and grid.width * grid.height <= LARGEST_DECODED_WHOLE
 
+    def files(self) -> list[str]:
+        if self._archive:
+            return [str(self._archive.path)]
+        if self._own_file is None:
+            return [self._location] if self._is_on_a_server else []
+        if self._driver != "VRT":
+            return [str(self._own_file)]
+        found = [str(self._own_file)]
+        for location in self._with_dataset(lambda dataset: dataset.files)[1:]:
+            if suffix_of(location) == ".vrt" and Path(location).is_file():
+                found += open_location(location).files()
+            elif not location.endswith(DERIVED_ENDINGS):
+                found.append(location)
+        return found
+
     def _content_digest(self) -> str:
-        if not is_remote(self._location):
-            return content_digest(Path(self._location))
+        if self._own_file:
+            return content_digest(self._own_file)
         col, row = self.header.grid.width // 2, self.header.grid.height // 2
         centre = Window(col, row, min(64, col), min(64, row))
         pixels = self._stored([1], centre, (centre.height, centre.width))
@@ -104,53 +150,61 @@ class FileRaster(Raster):
         return short_digest(f"{place} {self.header.dtype}".encode() + pixels.tobytes())
 
     def _stored(self, bands: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ndarray:
-        with self._dataset() as dataset:
-            if bands == [MASK_BAND]:
-                return dataset.read_masks([1], window=window, out_shape=(1, *shape))
-            return dataset.read(list(bands), window=window, out_shape=(len(bands), *shape))
+        if shape == (window.height, window.width) and strips.suits(self.header, window):
+            return strips.read_window(self.key, self._read, self.header, bands, window)
+        return self._read(bands, window, shape)
 
-    @contextlib.contextmanager
-    def _dataset(self) -> Iterator[DatasetReader]:
-        settings = REMOTE_SETTINGS if is_remote(self._location) else GDAL_SETTINGS
-        not_set_by_the_user = {key: value for key, value in settings.items() if key not in os.environ}
-        try:
-            with rasterio.Env(**not_set_by_the_user):
-                if not hasattr(self._handles, "dataset"):
-                    self._handles.dataset = DatasetReader(self._location, driver=self._drivers)
-                yield self._handles.dataset
-        except (RasterioError, CPLE_BaseError) as error:
-            vars(self._handles).pop("dataset", None)  # A handle remembers the blocks that failed.
-            reason = without_secrets(str(error.__cause__ or error))
-            if "not recognized" in reason:
-                reason = "it is not a GeoTIFF, JPEG 2000, PNG or JPEG file"
-            raise ImageError(f"cannot read {self.name}: {reason}") from None
+    def _read(self, bands: Sequence[int], window: Window, shape: tuple[int, int] | None = None) -> np.ndarray:
+        out_shape = (len(bands), *(shape or (window.height, window.width)))
+        if list(bands) == [MASK_BAND]:
+            return self._with_dataset(lambda dataset: dataset.read_masks([1], window=window, out_shape=out_shape))
+        return self._with_dataset(lambda dataset: dataset.read(list(bands), window=window, out_shape=out_shape))
+
+    def _read_header(self, dataset: DatasetReader) -> Header:
+        self._driver = dataset.driver
+        needs_a_prj = not dataset.crs and not dataset.transform.is_identity
+        return header_of(dataset, self.name, self._prj() if needs_a_prj else None)
+
+    def _prj(self) -> str | None:
+        if self._own_file:
+            beside = [self._own_file.with_suffix(suffix) for suffix in (".prj", ".PRJ")]
+            return next((decode_text(file.read_bytes(), str(file)) for file in beside if file.is_file()), None)
+        if self._archive:
+            wanted = f"{PurePosixPath(self._location).stem}.prj".lower()
+            for member in self._archive.members:
+                if member.name.lower() == wanted:
+                    return decode_text(self._archive.read(member), member.name)
+        return None
+
+    def _with_dataset(self, use: Callable[[DatasetReader], T]) -> T:
+        # A VRT's own sources may be on a server.
+        may_stall = self._is_on_a_server or self._location.lower().endswith(".vrt")
+        if may_stall and threading.current_thread() is threading.main_thread():
+            return _WAITERS.submit(self._with_dataset, use).result()
+        settings = REMOTE_SETTINGS if self._is_on_a_server or self._memory is not None else GDAL_SETTINGS
+        with _gdal(settings, self.name), self._handles.borrowed(self._open) as dataset:
+            return use(dataset)
+
+    def _open(self) -> DatasetReader:
+        dataset = DatasetReader(self._location, driver=DRIVERS + LOCAL_DRIVERS if self._own_file else DRIVERS)
+        # GDAL would open the file that this names, with any driver, as soon as overviews are asked for.
+        if not self._own_file and dataset.tags(ns="OVERVIEWS"):
+            raise ImageError(f"{self.name} refers to another file for its overviews, which only a local file may")
+        return rectified(dataset)
+
+
+@contextlib.contextmanager
+def _gdal(settings: dict[str, str | float], name: str) -> Iterator[None]:
+    not_set_by_the_user = {key: value for key, value in settings.items() if key not in os.environ}
+    try:
+        with rasterio.Env(**not_set_by_the_user):
+            yield
+    except (RasterioError, CPLE_BaseError) as error:
+        reason = str(error.__cause__ or error)
+        if "not recognized" in reason:
+            reason = "it is not a GeoTIFF, JPEG 2000, NetCDF, PNG or JPEG file"
+        raise ImageError(f"cannot read {name}: {reason}") from None
 
 
 def _decoded(picture: Path | bytes) -> np.ndarray:
     return np.asarray(read_image(picture)).transpose(2, 0, 1)
-
-
-def _header(dataset: DatasetReader, name: str) -> Header:
-    if not dataset.count or "complex" in dataset.dtypes[0]:
-        raise ImageError(f"{name} holds no bands of real numbers")
-    if dataset.crs and not dataset.transform.is_identity:
-        grid = GeoBox(dataset.shape, dataset.transform, crs_of(dataset.crs))
-    else:
-        grid = GeoBox(dataset.shape, PIXEL_TRANSFORM, None)
-    colours = tuple(colour.name for colour in dataset.colorinterp)
-    scaling = tuple(zip(dataset.scales, dataset.offsets, strict=True))
-    bits = dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS")
-    return Header(
-        grid=grid,
-        dtype=dataset.dtypes[0],
-        colours=colours,
-        descriptions=dataset.descriptions,
-        nodata=dataset.nodata,
-        scaling=scaling if set(scaling) != {(1, 0)} else (),
-        tags=dataset.tags(),
-        palette=tuple(dataset.colormap(1).values()) if colours[0] == "palette" else None,
-        bits=int(bits) if bits else None,
-        has_mask=dataset.mask_flag_enums[0] == [MaskFlags.per_dataset],
-        has_overviews=bool(dataset.overviews(1)),
-        block_height=dataset.block_shapes[0][0],
-    )

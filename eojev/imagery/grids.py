@@ -10,12 +10,14 @@ from affine import Affine
 from odc.geo import CRS, resxy_
 from odc.geo.geobox import GeoBox
 
-from eojev.imagery.projection import WGS84, reproject, transformer
+from eojev.imagery.projection import WGS84, is_on_earth, reproject, transformer
 
 Bounds = Sequence[float] | np.ndarray  # west, south, east and north
 
 PIXEL_TRANSFORM = Affine(1, 0, 0, 0, -1, 0)  # for images that are nowhere on Earth
 PIXEL_TOLERANCE = 1e-6
+LONGEST_EVEN_SIDE = 20_000  # metres, over which the size of a pixel hardly changes
+PIXELS_MEASURED = 2_000
 _ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
 
@@ -52,12 +54,22 @@ def cropped_to(grid: GeoBox, bounds: Bounds) -> GeoBox:
 
 def around(grid: GeoBox, geometries: np.ndarray) -> GeoBox:
     """The part of `grid` that shows `geometries` with some room."""
+    if shapely.is_missing(geometries).all():
+        return grid
     bounds = shapely.total_bounds(geometries)
     if not np.isfinite(bounds).all():
         return grid
     longest_side = max(bounds[2:] - bounds[:2])
     room = max(0.05 * longest_side, 32 * grid.transform.a)
     return cropped_to(grid, bounds + room * np.array([-1, -1, 1, 1]))
+
+
+def of_extent(geometries: np.ndarray, crs: CRS) -> GeoBox:
+    """One pixel that covers them all, even if they are a single point."""
+    west, south, east, north = shapely.total_bounds(geometries)
+    room = 1e-5 if crs.geographic else 1
+    transform = Affine(east - west + 2 * room, 0, west - room, 0, south - north - 2 * room, north + room)
+    return GeoBox((1, 1), transform, crs)
 
 
 def shrunk_to(grid: GeoBox, longest_side: int) -> GeoBox:
@@ -83,6 +95,8 @@ def outline_on(grid: GeoBox, other: GeoBox) -> shapely.Polygon:
 def placed_on(grid: GeoBox, geometries: shapely.Geometry | np.ndarray, crs: CRS | str) -> np.ndarray:
     """Geometries of `crs` in that of `grid`, on the grid's side of the antimeridian."""
     assert grid.crs is not None
+    if not is_on_earth(grid.crs) and grid.crs == crs:
+        return geometries
     if not grid.crs.geographic:
         return reproject(geometries, crs, grid.crs)
     west, _, east, _ = grid.boundingbox
@@ -93,24 +107,47 @@ def placed_on(grid: GeoBox, geometries: shapely.Geometry | np.ndarray, crs: CRS 
 
 
 def pixel_metres(grid: GeoBox) -> tuple[float, float] | None:
-    """The ground size of the central pixel, across and down."""
-    if grid.crs is None or not (grid.crs.projected or grid.crs.geographic):
+    """The ground size of the central pixel, across and down. Their product is its area."""
+    if grid.crs is None or not is_on_earth(grid.crs):
         return None
-    t = grid.transform
-    x, y = grid.pix2wld(grid.width / 2, grid.height / 2)
-    xs = [x - t.a / 2, x + t.a / 2, x, x]
-    ys = [y, y, y - t.e / 2, y + t.e / 2]
-    longitudes, latitudes = transformer(grid.crs, WGS84).transform(xs, ys)
-    _, _, (across, down) = _ELLIPSOID.inv(longitudes[::2], latitudes[::2], longitudes[1::2], latitudes[1::2])
+    (across,), (down,) = _pixel_sizes(grid, np.array([grid.width / 2]), np.array([grid.height / 2]))
     if not across * down > 0:
         return None
     if grid.crs.projected:
         # In UTM a 10 m pixel is 10 m. In Web Mercator the units say little about the ground.
         unit = grid.crs.proj.axis_info[0].unit_conversion_factor
-        nominal = t.a * unit, -t.e * unit
+        nominal = grid.transform.a * unit, -grid.transform.e * unit
         if math.isclose(across * down, math.prod(nominal), rel_tol=0.01):
             return nominal
-    return across, down
+    return float(across), float(down)
+
+
+def mean_pixel_area(grid: GeoBox, counted: np.ndarray, central: tuple[float, float] | None = None) -> float | None:
+    """In square metres, of the pixels that `counted` marks. `central` is `pixel_metres(grid)`, where it is at hand."""
+    size = central or pixel_metres(grid)
+    if size and max(size) * max(grid.shape) <= LONGEST_EVEN_SIDE:
+        return math.prod(size)
+    if not is_on_earth(grid.crs):
+        return math.prod(size) if size else None
+    rows, cols = np.nonzero(counted)
+    if not len(rows):
+        return 0.0
+    picked = np.linspace(0, len(rows) - 1, min(len(rows), PIXELS_MEASURED)).astype(int)
+    across, down = _pixel_sizes(grid, cols[picked] + 0.5, rows[picked] + 0.5)
+    mean = float(np.nan_to_num(across * down).mean())  # The corners of a world map are not on the Earth.
+    return math.prod(size) if size and math.isclose(mean, math.prod(size), rel_tol=0.002) else mean
+
+
+def _pixel_sizes(grid: GeoBox, cols: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Across and down, around these places. Down is at right angles to across, since a projection may shear."""
+    assert grid.crs is not None
+    starts = np.concatenate([cols - 0.5, cols]), np.concatenate([rows, rows - 0.5])
+    ends = np.concatenate([cols + 0.5, cols]), np.concatenate([rows, rows + 0.5])
+    to_degrees = transformer(grid.crs, WGS84).transform
+    bearings, _, lengths = _ELLIPSOID.inv(*to_degrees(*grid.transform @ starts), *to_degrees(*grid.transform @ ends))
+    across, along = np.split(lengths, 2)
+    angles = np.radians(np.subtract(*np.split(bearings, 2)))
+    return across, along * np.abs(np.sin(angles))
 
 
 def side_metres(grid: GeoBox, size: tuple[int, int]) -> float | None:

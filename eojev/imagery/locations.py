@@ -7,6 +7,7 @@ from d3_runtime import without_secrets
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif"}
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".vrt", ".img"}
 IMAGE_SUFFIXES = PICTURE_SUFFIXES | RASTER_SUFFIXES
+NETCDF_SUFFIXES = {".nc", ".nc4"}
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 
 

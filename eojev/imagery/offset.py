@@ -1,68 +1,138 @@
 """Whether a Sentinel-2 product carries the +1000 that ESA has added since processing baseline 04.00.
 
-Some providers take it out again, so the date cannot tell. Getting it wrong brightens or blackens every chip.
+Some providers take it out again, so the date cannot tell. Getting it wrong brightens or blackens every chip, so the
+pixels decide only where they prove it.
 """
 
-from collections.abc import Sequence
+import functools
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
+from d3_runtime import ImageError
 from eojev.core.errors import RenderingError
-from eojev.imagery.product import Band, Product
+from eojev.imagery.band_names import TRUE_COLOUR, meanings
+from eojev.imagery.bands import position_of
+from eojev.imagery.product import Offset, Product
 
 OFFSET = -1000.0
-# With the offset, the darkest band's 1st percentile is near 1000 or above. Without it, it is usually under 100.
-DARKEST_WITH_OFFSET = 850
-CLEARLY_WITHOUT_OFFSET = 500
-CIRRUS_WITH_OFFSET = 950
 REMEDY = "Give --offset -1000 if the values include it, or --offset 0 if not (in a task: render: {offset: ...})"
 
+# With the offset, a shadow that was over-corrected reaches about 800.
+WELL_UNDER_THE_OFFSET = 700
+DARKEST_PERCENT = 2
+# With the offset, a band that is near zero lies between these.
+LOWEST_FLOOR, HIGHEST_FLOOR = 950, 1100
+BRIGHTEST_WATER = 1200  # in the infrared
+FEWEST_WATER_PIXELS = 5
 
-def decide_offset(
-    products: Sequence[Product], names: Sequence[str | None], shown: Sequence[int], area: GeoBox | None
-) -> tuple[float, str]:
-    """The offset of `products`, which are alike and count as one source, and the reason for it."""
-    first = products[0]
 
-    def first_percentile(position: int) -> float:
-        return _first_percentile([product.bands[position] for product in products], names[position], area)
-
-    if first.offset:
-        offset, witness = first.offset
-        if offset:
-            darkest = min(map(first_percentile, shown))
-            is_contradicted = offset < -CLEARLY_WITHOUT_OFFSET and darkest < CLEARLY_WITHOUT_OFFSET
-        else:
-            # Only the cirrus band is dark over any ground, so only it can contradict "no offset".
-            darkest = first_percentile(names.index("B10")) if "B10" in names else np.inf
-            is_contradicted = CIRRUS_WITH_OFFSET < darkest < np.inf
-        if is_contradicted:
-            raise RenderingError(
-                f"{first.name}: {witness} gives an offset of {offset:g}, "
-                f"but the darkest values are near {darkest:.0f}. {REMEDY}"
-            )
-        return offset, f"offset from {witness}"
-
-    hidden = [at for at, name in enumerate(names) if at not in shown and (name is None or name.startswith("B"))]
-    darkest = np.inf
-    for position in (*shown, *hidden):
-        darkest = min(darkest, first_percentile(position))
-        if darkest < DARKEST_WITH_OFFSET:
-            return 0.0, f"no offset, since values go down to {darkest:.0f}"
-    if darkest == np.inf:
-        return 0.0, "no offset, since no valid pixel was found"
-    if len(shown) + len(hidden) <= 3:
+def decide_offset(product: Product, area: GeoBox | None) -> Offset:
+    """`area` is sampled as well as the whole product, which may be empty elsewhere."""
+    pixels = _Evidence(product, area)
+    declared = product.offset
+    if declared is None:
+        return _from_pixels(product, pixels)
+    against = pixels.against_an_offset() if declared.value <= OFFSET / 2 else pixels.for_an_offset()
+    if against:
         raise RenderingError(
-            f"{first.name}: no metadata says whether the values include Sentinel-2's offset of 1000, and in these "
-            f"bands alone (darkest near {darkest:.0f}) bright ground would look the same. {REMEDY}"
+            f"{product.name}: {declared.reason} gives an offset of {declared.value:g}, but {against}. {REMEDY}"
         )
-    return OFFSET, f"offset inferred, since no band goes below {darkest:.0f} (--offset 0 overrides)"
+    return Offset(declared.value, f"offset from {declared.reason}")
 
 
-def _first_percentile(bands: Sequence[Band], name: str | None, area: GeoBox | None) -> float:
-    values = np.concatenate([band.sample(area) for band in bands])
-    # An unnamed band of small numbers is a cloud probability or a class, not light.
-    if not values.size or (name is None and values.max() <= 255):
-        return np.inf
-    return float(np.percentile(values, 1))
+def _from_pixels(product: Product, pixels: "_Evidence") -> Offset:
+    if proof := pixels.proof_of_no_offset():
+        return Offset(0.0, f"no offset, since {proof}")
+    if proof := pixels.for_an_offset():
+        return Offset(OFFSET, f"offset inferred, since {proof} (--offset 0 overrides)")
+    if not pixels.has_any():
+        return Offset(0.0, "no offset, since no valid pixel was found")
+    raise RenderingError(
+        f"{product.name}: no metadata says whether the values include Sentinel-2's offset of 1000, and its pixels "
+        f"do not prove it either way, since bright ground would look the same. {REMEDY}"
+    )
+
+
+class _Evidence:
+    """Each finding is a clause for a message, or None. Bands are read only as they are needed."""
+
+    def __init__(self, product: Product, area: GeoBox | None) -> None:
+        self._product = product
+        self._areas = [None] if area is None else [None, area]
+        self._sampled = functools.cache(self._sample)
+
+    def proof_of_no_offset(self) -> str | None:
+        for position in dict.fromkeys([*self._positions("B10", *TRUE_COLOUR), *self._spectral()]):
+            darkest = self._percentile(position, DARKEST_PERCENT)
+            if darkest < WELL_UNDER_THE_OFFSET:
+                return f"values go down to {darkest:.0f}"
+        return None
+
+    def against_an_offset(self) -> str | None:
+        """Enough to doubt metadata, if not to decide without it."""
+        for position in self._positions(*TRUE_COLOUR) or self._spectral()[:3]:
+            darkest = self._percentile(position, DARKEST_PERCENT)
+            if darkest < WELL_UNDER_THE_OFFSET or self._percentile(position, 50) < LOWEST_FLOOR:
+                return f"the darkest values are near {darkest:.0f}"
+        return None
+
+    def for_an_offset(self) -> str | None:
+        for cirrus in self._positions("B10"):
+            floor = self._percentile(cirrus, DARKEST_PERCENT)
+            return f"the cirrus band goes no lower than {floor:.0f}" if LOWEST_FLOOR < floor < HIGHEST_FLOOR else None
+        if self._has_water_at_the_floor() and not self.against_an_offset():
+            return "infrared over water goes no lower than about 1000"
+        return None
+
+    def has_any(self) -> bool:
+        return any(np.isfinite(self._sampled(position)).any() for position in self._spectral())
+
+    def _has_water_at_the_floor(self) -> bool:
+        shortwave, near = self._positions("B11", "B12"), self._positions("B8A", "nir")[:1]
+        if len(shortwave) < 2 or not near:
+            return False
+        if not all(LOWEST_FLOOR < self._percentile(position, 0.01) < HIGHEST_FLOOR for position in shortwave):
+            return False
+        infrared = [self._sampled(position) for position in (*shortwave, *near)]
+        alike = [values for values in infrared if values.shape == infrared[0].shape]
+        return int(np.count_nonzero(np.max(alike, axis=0) < BRIGHTEST_WATER)) >= FEWEST_WATER_PIXELS
+
+    def _positions(self, *names: str) -> list[int]:
+        found = [position_of(name, self._product.names, self._product.sensor) for name in names]
+        return [position for position in found if position is not None]
+
+    def _spectral(self) -> list[int]:
+        def is_spectral(name: str | None) -> bool:
+            return name is None or any(each.startswith(("B", "swir", "nir", *TRUE_COLOUR)) for each in meanings(name))
+
+        return [position for position, name in enumerate(self._product.names) if is_spectral(name)]
+
+    def _percentile(self, position: int, percent: float) -> float:
+        """NaN, which proves nothing, for a band with no values."""
+        values = self._sampled(position)
+        values = values[np.isfinite(values)]
+        return float(np.percentile(values, percent)) if values.size else np.nan
+
+    def _sample(self, position: int) -> np.ndarray:
+        """With NaN for no data, so that bands on one grid stay aligned."""
+        band = self._product.bands[position]
+        try:
+            windows = [window for area in self._areas for window in band.sample_windows(area)]
+        except ImageError:
+            if position in self._positions(*TRUE_COLOUR):
+                raise
+            return np.empty(0)  # A STAC item may list bands that are out of reach.
+        values = np.concatenate([_inside(window).ravel() for window in windows])
+        # An unnamed band of small numbers is a cloud probability or a class, not light.
+        return np.empty(0) if band.name is None and not (values > 255).any() else values
+
+
+def _inside(window: np.ndarray) -> np.ndarray:
+    """Without the pixels beside a gap or the window's border. At a swath's edge they are blended with zero."""
+    if min(window.shape) < 3:
+        return window
+    is_gap = np.isnan(window)
+    beside = is_gap[:, :-2] | is_gap[:, 1:-1] | is_gap[:, 2:]
+    around = beside[:-2] | beside[1:-1] | beside[2:]
+    return np.where(around, np.nan, window[1:-1, 1:-1])

@@ -11,6 +11,14 @@ import rasterio.crs
 import rasterio.warp
 import shapely
 from odc.geo import CRS
+from odc.geo.geobox import GeoBox
+
+from eojev.core.errors import InputError
+
+# A longer straight edge in one CRS is a curve in another.
+LONGEST_EDGE_DEGREES, LONGEST_EDGE_METRES = 0.05, 5000
+REACH_MARGIN = 0.1  # of a grid's size
+WIDEST_IN_ANY_PROJECTION = 60  # degrees
 
 
 def crs_of(gdal_crs: rasterio.crs.CRS) -> CRS:
@@ -19,6 +27,11 @@ def crs_of(gdal_crs: rasterio.crs.CRS) -> CRS:
 
 
 WGS84 = crs_of(rasterio.crs.CRS.from_epsg(4326))
+
+
+def is_on_earth(crs: CRS | None) -> bool:
+    """A survey's local grid is not."""
+    return crs is not None and (crs.projected or crs.geographic)
 
 
 def for_gdal(crs: CRS | None) -> rasterio.crs.CRS | None:
@@ -47,6 +60,32 @@ def reproject(
     return shapely.transform(geometries, move, interleaved=False)
 
 
+def densified(geometries: shapely.Geometry | np.ndarray, source: CRS, target: CRS) -> np.ndarray:
+    """With enough points on their edges to keep their course in `target`."""
+    if source == target or (source.geographic and target.geographic):
+        return geometries
+    unit = source.proj.axis_info[0].unit_conversion_factor
+    return shapely.segmentize(geometries, LONGEST_EDGE_DEGREES if source.geographic else LONGEST_EDGE_METRES / unit)
+
+
+def reach_of(grid: GeoBox, crs: CRS) -> shapely.Geometry | None:
+    """Boxes in `crs` that hold all of `grid` with some room, or None if it does not fit in that CRS."""
+    assert grid.crs is not None
+    west, south, east, north = grid.boundingbox
+    if grid.crs.geographic and not crs.geographic and east - west > WIDEST_IN_ANY_PROJECTION:
+        return None
+    if grid.crs != crs:
+        west, south, east, north = transformer(grid.crs, crs).transform_bounds(west, south, east, north, 64)
+    if not np.isfinite([west, south, east, north]).all():
+        return None
+    crosses_the_antimeridian = east < west
+    east += 360 * crosses_the_antimeridian
+    margin = REACH_MARGIN * max(east - west, north - south)
+    # Longitudes may be given from 0 to 360, and a grid may go on past 180.
+    turns = np.array([-360, 0, 360] if crs.geographic else [0])
+    return shapely.union_all(shapely.box(west - margin + turns, south - margin, east + margin + turns, north + margin))
+
+
 def mended(geometries: np.ndarray) -> np.ndarray:
     """Reprojected geometries made valid, with None for those that have no place in their new CRS."""
     has_a_place = np.isfinite(shapely.bounds(geometries)).all(1)
@@ -66,4 +105,8 @@ def _parsed_by_gdal(text: str) -> rasterio.crs.CRS:
 # odc-geo keys its own cache of these by object ids, which reader threads can leave stale.
 @functools.lru_cache(maxsize=256)
 def _transformer(source: str, target: str) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+    try:
+        return pyproj.Transformer.from_crs(source, target, always_xy=True)
+    except pyproj.exceptions.ProjError:
+        names = " to ".join(pyproj.CRS(crs).name for crs in (source, target))
+        raise InputError(f"nothing leads from the CRS {names}; a local grid has no place on the Earth") from None

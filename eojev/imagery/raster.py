@@ -15,10 +15,12 @@ from rasterio.enums import Resampling
 from rasterio.windows import Window
 
 from eojev.imagery import grids
+from eojev.imagery.fill import BLACK, WHITES, Fill, FillRule, Read, find_fills
+from eojev.imagery.fill_regions import FillRegions
 from eojev.imagery.projection import for_gdal
 
-# Never a measurement, and often left undeclared.
-FILL_VALUES_FROM = -9999
+# Never measurements, and often left undeclared.
+LOW_FILL_FROM, HIGH_FILL_FROM = -9999, 1e30
 SAMPLE_SIDE = 512
 SAMPLE_WINDOWS = 8  # along each axis
 MASK_BAND = 0
@@ -36,11 +38,13 @@ class Header:
     nodata: float | None = None
     scaling: tuple[tuple[float, float], ...] = ()  # each band's scale and offset, if any is declared
     tags: Mapping[str, str] = field(default_factory=dict)
+    variable: str | None = None  # of a NetCDF file
     palette: Palette | None = None
     bits: int | None = None  # where fewer than the type holds
     has_mask: bool = False
     has_overviews: bool = False
-    block_height: int = 1
+    is_lossy: bool = False
+    block_shape: tuple[int, int] = (1, 1)
 
     @property
     def band_count(self) -> int:
@@ -54,6 +58,18 @@ class Header:
         return self.scaling[band - 1] if self.scaling else (1.0, 0.0)
 
 
+@dataclass(frozen=True)
+class Masking:
+    """What counts as no data, beyond what the raster declares."""
+
+    fill: FillRule = FillRule.ANYWHERE
+    alpha: bool = True
+
+
+MEASUREMENTS = Masking()
+CLASSES = Masking(FillRule.NONE)  # They are never blended either.
+
+
 class Raster(ABC):
     """Anything that has a grid and gives windows of it. Bands count from 1."""
 
@@ -61,6 +77,8 @@ class Raster(ABC):
         self.name = name  # safe to print and to store
         self.header = header
         self.grid = grids.north_up(header.grid)
+        self.key = object()  # for caches, which must not keep the raster alive
+        self._fills: dict[tuple[int, ...], list[Fill]] = {}
 
     @abstractmethod
     def _stored(self, bands: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ndarray:
@@ -69,30 +87,33 @@ class Raster(ABC):
     @abstractmethod
     def _content_digest(self) -> str: ...
 
+    def files(self) -> list[str]:
+        """The paths and URLs that its pixels come from."""
+        return []
+
     @functools.cached_property
     def fingerprint(self) -> str:
         return self._content_digest()
 
-    def read(self, bands: Sequence[int], grid: GeoBox, *, classes: bool = False, alpha: bool = True) -> np.ndarray:
-        """[bands, height, width] on `grid`. With `classes`, values are never blended and zero is a value."""
+    def read(self, bands: Sequence[int], grid: GeoBox, masking: Masking = MEASUREMENTS) -> np.ndarray:
+        """[bands, height, width] on `grid`."""
         out = np.full((len(bands), grid.height, grid.width), np.nan, np.float32)
         corner = self._corner_of(grid)
         if corner is None:
-            self._warp_into(out, bands, grid, classes, alpha)
+            self._warp_into(out, bands, grid, masking)
             return out
         col, row = corner
         left, right = max(col, 0), min(col + grid.width, self.header.grid.width)
         top, bottom = max(row, 0), min(row + grid.height, self.header.grid.height)
         if left < right and top < bottom:
             window = Window(left, top, right - left, bottom - top)
-            values = self._masked(bands, window, (window.height, window.width), classes, alpha)
+            values = self._masked(bands, window, (window.height, window.width), masking)
             out[:, top - row : bottom - row, left - col : right - col] = values
         return out
 
-    def sample(self, band: int, area: GeoBox | None = None) -> np.ndarray:
-        """Valid values from all over `area`, or the whole raster, at a cost that does not grow with it."""
-        parts = [self.read([band], part) for part in self._sample_grids(area or self.grid)]
-        return _finite_values(parts)
+    def sample_windows(self, band: int, area: GeoBox | None, masking: Masking = MEASUREMENTS) -> list[np.ndarray]:
+        """From all over `area`, or the whole raster, at a cost that does not grow with it."""
+        return [self.read([band], part, masking)[0] for part in self._sample_grids(area or self.grid)]
 
     @functools.cached_property
     def alpha_band(self) -> int | None:
@@ -100,18 +121,28 @@ class Raster(ABC):
         if "alpha" not in self.header.colours:
             return None
         band = self.header.colours.index("alpha") + 1
-        parts = [self.read([band], part, classes=True, alpha=False) for part in self._sample_grids(self.grid)]
-        values = _finite_values(parts)
+        values = finite_values(self.sample_windows(band, None, Masking(FillRule.NONE, alpha=False)))
         shown = values[values > 0]
-        if not shown.size or shown.max() < 255:
+        if not shown.size or not (shown.max() == 1 or shown.max() >= 255):
             return None
         # Transparency is mostly all or nothing. Infrared light is mostly in between.
         return band if np.mean(shown == shown.max()) > 0.5 else None
 
+    def fills(self, bands: Sequence[int]) -> list[Fill]:
+        """The undeclared ones that these bands show at the raster's border."""
+        key = tuple(bands)
+        if key not in self._fills:
+            found = find_fills(self._reader(bands), self.header.grid.shape.yx, self.header.is_lossy)
+            nodata = self.header.nodata
+            # Where another value is declared, zero is a measurement.
+            self._fills[key] = [fill for fill in found if nodata is None or fill.value not in (0, nodata)]
+        return self._fills[key]
+
     def _sample_grids(self, area: GeoBox) -> list[GeoBox]:
         own = self.grid
-        if own.crs:
-            own = grids.cropped_to(own, grids.outline_on(area, own).bounds)
+        if own.crs and area is not own:
+            part = grids.cropped_to(own, grids.outline_on(area, own).bounds)
+            own = part if min(part.shape) > 1 else own  # The area may lie on another scene of the run.
         if self.header.has_overviews or max(own.shape) <= 4 * SAMPLE_SIDE:
             return [grids.shrunk_to(own, SAMPLE_SIDE)]
         # Without overviews, a decimated read would decode the whole file.
@@ -130,9 +161,10 @@ class Raster(ABC):
         is_aligned = to_stored.almost_equals(Affine.translation(col, row), grids.PIXEL_TOLERANCE)
         return (col, row) if is_aligned else None
 
-    def _masked(
-        self, bands: Sequence[int], window: Window, shape: tuple[int, int], classes: bool, alpha: bool
-    ) -> np.ndarray:
+    def _reader(self, bands: Sequence[int]) -> Read:
+        return lambda window: self._stored(bands, window, (window.height, window.width))
+
+    def _masked(self, bands: Sequence[int], window: Window, shape: tuple[int, int], masking: Masking) -> np.ndarray:
         header = self.header
         stored = self._stored(bands, window, shape)
         with np.errstate(over="ignore"):
@@ -141,17 +173,32 @@ class Raster(ABC):
             missing = stored == header.nodata
             # In a photo, 0 in one channel is a dark colour.
             np.copyto(values, np.nan, where=missing.all(0) if header.dtype == "uint8" else missing)
-        elif not classes:
-            np.copyto(values, np.nan, where=~stored.any(0))  # an undeclared black border
+        for fill in self._possible_fills(bands, stored, masking.fill):
+            is_fill = fill.matches(stored)
+            if not is_fill.any():
+                continue
+            if masking.fill is not FillRule.ANYWHERE:
+                regions = FillRegions((self.key, *bands), self._reader(bands), header.grid.shape.yx, fill)
+                is_fill = regions.within(window, is_fill)
+            np.copyto(values, np.nan, where=is_fill)
         if stored.dtype.kind != "u":
-            values[(values <= FILL_VALUES_FROM) | np.isinf(values)] = np.nan
+            values[(values <= LOW_FILL_FROM) | (values >= HIGH_FILL_FROM)] = np.nan
         if header.has_mask:
             np.copyto(values, np.nan, where=self._stored([MASK_BAND], window, shape) == 0)
-        elif alpha and self.alpha_band:
+        elif masking.alpha and self.alpha_band:
             np.copyto(values, np.nan, where=self._stored([self.alpha_band], window, shape) == 0)
         return values
 
-    def _warp_into(self, out: np.ndarray, bands: Sequence[int], grid: GeoBox, classes: bool, alpha: bool) -> None:
+    def _possible_fills(self, bands: Sequence[int], stored: np.ndarray, rule: FillRule) -> list[Fill]:
+        """Exact black always may be. The border is looked at only once a window has need of it."""
+        if rule is FillRule.NONE:
+            return []
+        fills = {0: BLACK} if self.header.nodata is None else {}
+        if rule is not FillRule.BLACK_BORDER and (self.header.is_lossy or stored.max() in WHITES):
+            fills |= {fill.value: fill for fill in self.fills(bands)}
+        return list(fills.values())
+
+    def _warp_into(self, out: np.ndarray, bands: Sequence[int], grid: GeoBox, masking: Masking) -> None:
         """Mask first, then resample, so that no fill value bleeds into its neighbours."""
         stored = self.header.grid
         points = np.array(grids.outline_on(grid, self.grid).exterior.coords)
@@ -170,7 +217,7 @@ class Raster(ABC):
         height, width = math.ceil(window.height / step), math.ceil(window.width / step)
         to_stored = Affine.translation(left, top) @ Affine.scale(window.width / width, window.height / height)
         rasterio.warp.reproject(
-            self._masked(bands, window, (height, width), classes, alpha),
+            self._masked(bands, window, (height, width), masking),
             out,
             src_crs=for_gdal(stored.crs) or _PIXEL_CRS,
             src_transform=stored.transform @ to_stored,
@@ -178,7 +225,7 @@ class Raster(ABC):
             dst_transform=grid.transform,
             src_nodata=np.nan,
             dst_nodata=np.nan,
-            resampling=Resampling.nearest if classes else Resampling.bilinear,
+            resampling=Resampling.nearest if masking.fill is FillRule.NONE else Resampling.bilinear,
         )
 
 
@@ -187,6 +234,6 @@ def _span(positions: np.ndarray, margin: int, size: int) -> tuple[int, int]:
     return int(start), int(stop)
 
 
-def _finite_values(parts: Sequence[np.ndarray]) -> np.ndarray:
+def finite_values(parts: Sequence[np.ndarray]) -> np.ndarray:
     values = np.concatenate([part.ravel() for part in parts])
     return values[np.isfinite(values)]

@@ -5,31 +5,42 @@ and a change in brightness between two dates disappears.
 """
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
 from eojev.core.errors import RenderingError
-from eojev.imagery.bands import choose_bands, is_true_colour, name_bands
+from eojev.core.progress import progress
+from eojev.imagery.band_names import TRUE_COLOUR
+from eojev.imagery.bands import as_product_of, choose_bands, is_called, is_true_colour
+from eojev.imagery.blank import refuse_blank
 from eojev.imagery.offset import decide_offset
-from eojev.imagery.product import Product
-from eojev.imagery.rendering import Range, Rendering, RenderOptions
+from eojev.imagery.options import RenderOptions
+from eojev.imagery.product import Band, Product
+from eojev.imagery.radar import radar_fields
+from eojev.imagery.rendering import Range, Rendering
 from eojev.imagery.scene import Scene
-from eojev.imagery.sensors import TRUE_COLOUR, Sensor, choose_sensor
+from eojev.imagery.sensors import Sensor
 
 log = logging.getLogger(__name__)
 
 VISIBLE_RANGE = (0.0, 0.275)  # of reflectance, as in EuroSAT
 INFRARED_RANGE = (0.0, 0.55)  # Leaves reflect too much of it for the visible range.
-RADAR_RANGES = ((-25.0, 0.0), (-30.0, -5.0), (0.0, 15.0))  # dB: like-polarised, cross-polarised, their difference
+HIGHEST_REFLECTANCE = 3
 STRETCH_PERCENTILES = (2, 98)
+MOST_VALUES_STRETCHED = 40_000_000
+SOURCES_NAMED = 3
+
+Fields = dict[str, Any]  # of a `Rendering`
 
 
 class Group(NamedTuple):
-    """Products that count as one source, such as the chips of one folder, with the options that apply to them."""
+    """Identified products that count as one source, such as the chips of a folder, with the options for them."""
 
     products: Sequence[Product]
     options: RenderOptions
@@ -37,13 +48,27 @@ class Group(NamedTuple):
 
 def scenes_of(products: Sequence[Product], options: Sequence[RenderOptions], area: GeoBox | None = None) -> list[Scene]:
     """Each product under its own options. They will be seen together, so they share any stretch."""
-    groups = [Group([product], own) for product, own in zip(products, options, strict=True)]
-    return list(map(Scene, products, decide_renderings(groups, area)))
+    pairs = progress(list(zip(products, options, strict=True)), "Checking scenes", delay=2)
+    groups = [Group([identify(product, own, area)], own) for product, own in pairs]
+    renderings = decide_renderings(groups, area)
+    return [Scene(group.products[0], rendering) for group, rendering in zip(groups, renderings, strict=True)]
+
+
+def identify(product: Product, options: RenderOptions, area: GeoBox | None = None) -> Product:
+    """With its sensor, the names of its bands, and Sentinel-2's offset settled."""
+    sensor = options.sensor_given(product.sensor)
+    if sensor is None or _is_a_picture_made_from(sensor, product):
+        return product
+    product = as_product_of(sensor, product)
+    needs_an_offset = sensor.offset is None and options.offset is None and product.lead.header.dtype != "uint8"
+    if needs_an_offset and not _holds_reflectance([product.lead_band], area):
+        return replace(product, offset=decide_offset(product, area))
+    return product
 
 
 def decide_renderings(groups: Sequence[Group], area: GeoBox | None = None) -> list[Rendering]:
     """One rendering for each group. `area` limits what is sampled."""
-    renderings = [_recipe(group.products, group.options, area) for group in groups]
+    renderings = [_recipe(group, area) for group in progress(groups, "Choosing colours", delay=2)]
     stretched_together: dict[Hashable, list[int]] = defaultdict(list)
     for number, (group, rendering) in enumerate(zip(groups, renderings, strict=True)):
         if rendering.curve == "stretch":
@@ -51,9 +76,11 @@ def decide_renderings(groups: Sequence[Group], area: GeoBox | None = None) -> li
             stretched_together[len(rendering.bands), rendering.scale, header.holds_integers].append(number)
     for numbers in stretched_together.values():
         samples = []
-        for number in numbers:
-            stored = _sample(groups[number].products, renderings[number].positions, area)
-            samples.append(renderings[number].physical(stored))
+        for number in progress(numbers, "Measuring a stretch", delay=2):
+            rendering = renderings[number]
+            stored = np.concatenate([_sample(groups[number].products, at, area) for at in rendering.positions])
+            step = math.ceil(stored.size * len(numbers) / MOST_VALUES_STRETCHED) or 1
+            samples.append(rendering.physical(stored[::step]))
         stretch = _stretch(np.concatenate(samples))
         for number in numbers:
             renderings[number] = renderings[number].model_copy(update={"ranges": (stretch,)})
@@ -61,98 +88,130 @@ def decide_renderings(groups: Sequence[Group], area: GeoBox | None = None) -> li
 
 
 def kind_of(product: Product) -> Hashable:
-    """Products of one kind are stored alike, so one rendering fits them all."""
+    """Identified products of one kind are stored alike, so one rendering fits them all."""
     header = product.lead.header
-    names = tuple(band.name for band in product.bands)
-    return names, header.dtype, header.bits, header.scaling, bool(header.palette), product.offset
+    sensor = product.sensor.name if product.sensor else None
+    offset = product.offset.value if product.offset else None
+    storage = (header.dtype, header.bits, header.scaling, bool(header.palette), product.is_calibrated)
+    return product.names, sensor, offset, storage
 
 
 def report(named: Sequence[tuple[str, Rendering]]) -> None:
     """Tell the user what the model will see."""
+    names_by_recipe = defaultdict(list)
     for name, rendering in named:
-        log.log(logging.INFO if rendering.is_untouched else logging.WARNING, "%s: %s", name, rendering.describe())
+        is_notable = rendering.reasons or not rendering.is_untouched
+        names_by_recipe[logging.WARNING if is_notable else logging.INFO, rendering.describe()].append(name)
+    for (level, recipe), names in names_by_recipe.items():
+        others = f" and {len(names) - SOURCES_NAMED:,} more" if len(names) > SOURCES_NAMED else ""
+        log.log(level, "%s%s: %s", "; ".join(names[:SOURCES_NAMED]), others, recipe)
     if not all(rendering.looks_like_a_photo for _, rendering in named):
         log.warning("EO-Jev was trained on true-colour images only. Check its answers on radar and false colour.")
 
 
-def _recipe(products: Sequence[Product], options: RenderOptions, area: GeoBox | None) -> Rendering:
-    product = products[0]
-    sensor = choose_sensor(options.sensor, product.sensor)
-    names = name_bands(product, sensor)
-    already_rendered = len(names) <= 4 and product.lead.header.dtype == "uint8"
-    if already_rendered and sensor and sensor.kind != "display":
-        sensor, names = None, name_bands(product, None)  # such as a JPEG made from Sentinel-2
+def _recipe(group: Group, area: GeoBox | None) -> Rendering:
+    product, options = group.products[0], group.options
+    sensor = options.sensor_given(product.sensor)
+    if sensor and _is_a_picture_made_from(sensor, product):
+        sensor = None
         are_numbers = all(band.isdecimal() for band in options.bands or ())
         options = RenderOptions(bands=options.bands if are_numbers else None)
-    positions = choose_bands(product, names, sensor, options.bands)
-    first_band = product.bands[positions[0]]
-    header = first_band.raster.header
-    shown = [names[position] for position in positions]
-    fields: dict[str, Any]
-    if header.palette:
-        fields = {"curve": "palette"}
-    elif header.dtype == "uint8":
-        fields = {"curve": "display", "ranges": ((0, 2 ** (header.bits or 8) - 1),)}
-    elif sensor and sensor.kind == "radar":
-        fields = _radar(sensor, product, header.holds_integers, _sample(products, positions, area), len(positions))
-    elif sensor and sensor.kind == "reflectance":
-        fields = _reflectance(sensor, products, names, positions, options, area)
-    else:
-        scale, offset = header.scale_and_offset(first_band.index)
-        fields = {"curve": "linear", "scale": scale, "offset": offset / scale}
-        if not options.range:
-            fields |= {"curve": "stretch", "reasons": ("one stretch for the whole source, as no sensor is known",)}
+    positions = choose_bands(product, sensor, options.bands)
+    shown = [product.names[position] for position in positions]
+    fields = _curve(Group(group.products, options), sensor, positions, area)
     fields |= options.model_dump(include={"scale", "offset"}, exclude_none=True)
     if options.range:
         fields["ranges"] = (options.range,)
-    return Rendering(
-        sensor=sensor.name if sensor else None,
+    has_red = any(is_called(name, "red", None) for name in product.names)
+    rendering = Rendering(
+        sensor=(sensor.shown_as or sensor.name) if sensor else None,
         bands=tuple(name or f"band {position + 1}" for name, position in zip(shown, positions, strict=True)),
         positions=positions,
-        false_colour=not is_true_colour(shown, sensor) and (sensor is not None or "red" in names),
+        false_colour=not is_true_colour(shown, sensor) and (sensor is not None or has_red),
         **fields,
     )
+    refuse_blank(group.products, rendering, options, area)
+    return rendering
 
 
-def _reflectance(
-    sensor: Sensor,
-    products: Sequence[Product],
-    names: Sequence[str | None],
-    positions: Sequence[int],
-    options: RenderOptions,
-    area: GeoBox | None,
-) -> dict[str, Any]:
-    visible = {None, "B01", *TRUE_COLOUR, *map(sensor.band_called, TRUE_COLOUR)}
-    ranges = tuple(VISIBLE_RANGE if names[position] in visible else INFRARED_RANGE for position in positions)
-    fields = {"curve": "linear", "ranges": ranges, "scale": sensor.scale, "offset": sensor.offset or 0.0}
-    if not products[0].bands[positions[0]].raster.header.holds_integers:
-        values = _sample(products, positions, area)
-        if values.size and np.percentile(values, 99) < 3:
-            return fields | {"scale": 1.0, "offset": 0.0, "reasons": ("the values are already reflectance",)}
-    if sensor.offset is None and options.offset is None:
-        offset, reason = decide_offset(products, names, positions, area)
-        return fields | {"offset": offset, "reasons": (reason,)}
+def _is_a_picture_made_from(sensor: Sensor, product: Product) -> bool:
+    """Such as a JPEG of a Sentinel-2 scene. It is rendered already."""
+    header = product.lead.header
+    is_plain_8_bit = header.dtype == "uint8" and not header.scaling
+    return is_plain_8_bit and len(product.bands) <= 4 and sensor.kind != "display"
+
+
+def _curve(group: Group, sensor: Sensor | None, positions: Sequence[int], area: GeoBox | None) -> Fields:
+    product = group.products[0]
+    band = product.bands[positions[0]]
+    header = band.raster.header
+    if header.palette:
+        return {"curve": "palette"}
+    if sensor and product.is_calibrated:
+        reasons = ("reflectance by the product's MTL file, for the sun's height",)
+        return {"curve": "linear", "ranges": _reflectance_ranges(product, sensor, positions), "reasons": reasons}
+    if sensor and sensor.kind == "radar":
+        return _radar(group, sensor, positions, area)
+    if header.dtype == "uint8":
+        return {"curve": "display", "ranges": ((0, 2 ** (header.bits or 8) - 1),)}
+    if sensor and sensor.kind == "reflectance":
+        return _reflectance(group, sensor, positions, area)
+    fields = {"curve": "linear", **_declared_scaling(band)}
+    if group.options.range:
+        return fields
+    why = "its values are not reflectance" if sensor else "no sensor is known"
+    return fields | {"curve": "stretch", "reasons": (f"one stretch for the whole source, as {why}",)}
+
+
+def _reflectance(group: Group, sensor: Sensor, positions: Sequence[int], area: GeoBox | None) -> Fields:
+    product = group.products[0]
+    fields: Fields = {"curve": "linear", "ranges": _reflectance_ranges(product, sensor, positions)}
+    if _holds_reflectance([each.bands[at] for each in group.products for at in positions], area):
+        return fields | {"reasons": ("the values are already reflectance",)}
+    band = product.bands[positions[0]]
+    declared = _declared_scaling(band)
+    if band.raster.header.scaling and not math.isclose(declared["scale"], sensor.scale, rel_tol=1e-3):
+        return fields | declared | {"reasons": ("scaled as the file declares",)}
+    fields |= {"scale": sensor.scale, "offset": sensor.offset or 0.0}
+    if sensor.offset is None and group.options.offset is None and product.offset:
+        return fields | {"offset": product.offset.value, "reasons": (product.offset.reason,)}
     return fields
 
 
-def _radar(sensor: Sensor, product: Product, integers: bool, values: np.ndarray, count: int) -> dict[str, Any]:
-    ranges = RADAR_RANGES if count == 2 else RADAR_RANGES[:1]
-    median = np.median(values) if values.size else -1
-    if -60 < median < 0:
-        return {"curve": "decibels", "ranges": ranges}
-    if sensor.name == "palsar2" and (integers or median > 30):
-        return {"curve": "amplitude", "ranges": ranges, "reasons": ("converted from amplitude",)}
-    if integers or not 0 <= median <= 30:
-        raise RenderingError(
-            f"{product.name} is not calibrated backscatter in dB or linear power; calibrate it first, "
-            "or name the sensor palsar2 if it holds PALSAR-2 amplitudes"
-        )
-    return {"curve": "power", "ranges": ranges, "reasons": ("converted from linear power",)}
+def _reflectance_ranges(product: Product, sensor: Sensor, positions: Sequence[int]) -> tuple[Range, ...]:
+    def is_visible(name: str | None) -> bool:
+        return name is None or any(is_called(name, each, sensor) for each in (*TRUE_COLOUR, "B01", "coastal"))
+
+    return tuple(VISIBLE_RANGE if is_visible(product.names[at]) else INFRARED_RANGE for at in positions)
 
 
-def _sample(products: Sequence[Product], positions: Sequence[int], area: GeoBox | None) -> np.ndarray:
-    bands = [product.bands[position] for product in products for position in positions]
-    return np.concatenate([band.sample(area) for band in bands])
+def _holds_reflectance(bands: Sequence[Band], area: GeoBox | None) -> bool:
+    """From 0 to about 1, and not in a sensor's stored units."""
+    if bands[0].raster.header.holds_integers:
+        return False
+    values = np.concatenate([band.sample(area) for band in bands])
+    return bool(values.size and np.percentile(values, 99) < HIGHEST_REFLECTANCE)
+
+
+def _radar(group: Group, sensor: Sensor, positions: Sequence[int], area: GeoBox | None) -> Fields:
+    product = group.products[0]
+    band = product.bands[positions[0]]
+    scaling = (
+        _declared_scaling(band) if band.raster.header.scaling else {"scale": sensor.scale, "offset": sensor.offset}
+    )
+    scaling |= group.options.model_dump(include={"scale", "offset"}, exclude_none=True)
+    samples = [(_sample(group.products, at, area) + scaling["offset"]) * scaling["scale"] for at in positions]
+    are_integers = band.raster.header.holds_integers and scaling["scale"] == 1
+    return scaling | radar_fields(sensor, product.name, samples, are_integers)
+
+
+def _declared_scaling(band: Band) -> Fields:
+    scale, offset = band.raster.header.scale_and_offset(band.index)
+    return {"scale": scale, "offset": offset / scale}
+
+
+def _sample(products: Sequence[Product], position: int, area: GeoBox | None) -> np.ndarray:
+    return np.concatenate([product.bands[position].sample(area) for product in products])
 
 
 def _stretch(values: np.ndarray) -> Range:

@@ -1,75 +1,15 @@
-"""How stored values become colours: what the user asks for, and the complete recipe that results."""
+"""How stored values become colours: the complete recipe."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, FiniteFloat, PositiveFloat, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict
 
-from d3_runtime import unknown_name
-from eojev.core.errors import validating_input
 from eojev.imagery.raster import Palette
-from eojev.imagery.sensors import ANY_RADAR, sensor_named
 
 Range = tuple[float, float]
-BandsLike = Sequence[str | int] | str
-RangeLike = Range | str
 
 EIGHT_BIT = "8-bit colours"
-
-
-class RenderOptions(BaseModel):
-    """A task's `render` section, or the same from a command line. What is left out is found from the imagery."""
-
-    model_config = ConfigDict(frozen=True)
-
-    sensor: str | None = None
-    bands: tuple[str, ...] | None = None  # names, or numbers from 1
-    scale: PositiveFloat | None = None  # value = (stored + offset) * scale
-    offset: FiniteFloat | None = None
-    range: tuple[FiniteFloat, FiniteFloat] | None = None  # the values shown as black and as full brightness
-
-    @classmethod
-    def parse(cls, given: Any) -> Self:
-        """From a mapping that a user wrote."""
-        with validating_input():
-            return cls.model_validate(given)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        for key in given:
-            if key not in cls.model_fields:
-                raise ValueError(unknown_name("key", key, cls.model_fields))
-        return given
-
-    @field_validator("bands", "range", mode="before")
-    @classmethod
-    def _listed(cls, given: Any) -> Any:
-        if isinstance(given, str | int):
-            given = str(given).split(",")
-        return [str(item).strip() for item in given] if isinstance(given, list | tuple) else given
-
-    @field_validator("sensor")
-    @classmethod
-    def _known_sensor(cls, name: str | None) -> str | None:
-        return name if name in (None, ANY_RADAR) else sensor_named(str(name)).name
-
-    @model_validator(mode="after")
-    def _makes_sense(self) -> Self:
-        if self.bands is not None and not 1 <= len(self.bands) <= 3:
-            raise ValueError("bands are three for red, green and blue, one for grey, or two for radar")
-        if self.range and self.range[0] >= self.range[1]:
-            raise ValueError("a range goes from low to high")
-        likely_scale = self.scale or (1e-4 if self.sensor else 1)
-        if self.offset and abs(self.offset) < 1 and likely_scale < 0.01:
-            raise ValueError("offset is in stored units: value = (stored + offset) * scale, so Sentinel-2's is -1000")
-        return self
-
-    def overridden_by(self, other: "RenderOptions | None") -> "RenderOptions":
-        return self.model_copy(update=other.model_dump(exclude_none=True)) if other else self
 
 
 class Rendering(BaseModel):
@@ -85,6 +25,7 @@ class Rendering(BaseModel):
     scale: float = 1.0
     offset: float = 0.0
     ranges: tuple[Range, ...] = ((0, 255),)  # one for all channels, or one each
+    amplitude_gain: float = -83.0  # dB = 20 log10(amplitude) + this. The default is PALSAR-2's.
     false_colour: bool = False
     reasons: tuple[str, ...] = ()
 
@@ -128,7 +69,7 @@ class Rendering(BaseModel):
         values *= np.float32(self.scale)
         if self.curve in ("power", "amplitude"):
             decibels = 10 * np.log10(np.maximum(values, 1e-10))
-            return 2 * decibels - 83 if self.curve == "amplitude" else decibels  # JAXA's calibration factor
+            return 2 * decibels + self.amplitude_gain if self.curve == "amplitude" else decibels
         return values
 
     def colours(self, stored: np.ndarray, palette: Palette | None = None) -> tuple[np.ndarray, np.ndarray]:

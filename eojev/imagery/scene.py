@@ -1,7 +1,8 @@
 """A product with its rendering: pictures of any part of it, on any grid."""
 
+import contextlib
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -10,16 +11,23 @@ import numpy as np
 from odc.geo.geobox import GeoBox
 
 from d3_runtime import ImageError
-from eojev.imagery.bands import name_bands
+from eojev.imagery import grids
+from eojev.imagery.band_names import CLOUD_BANDS, QUALITY_BAND, meanings
+from eojev.imagery.fill import FillRule
 from eojev.imagery.product import Band, Product, fingerprint_of
+from eojev.imagery.raster import CLASSES, Masking, Raster
 from eojev.imagery.rendering import Rendering
-from eojev.imagery.sensors import CLOUD_BANDS, QUALITY_BAND, SENSORS
 from eojev.imagery.statistics import mean_and_deviation
 
 log = logging.getLogger(__name__)
 
 SCL_CLOUD_CLASSES = (3, 8, 9, 10)  # shadow, medium and high probability, cirrus
-QA_PIXEL_CLOUD_BITS = 0b11110  # dilated cloud, cirrus, cloud, shadow
+CLOUD_BITS = {
+    "QA_PIXEL": 0b11110,  # dilated cloud, cirrus, cloud, shadow
+    "FMASK": 0b1110,  # cloud, next to it, shadow
+}
+MOST_BANDS_OF_A_PHOTO = 4
+PIXELS_AT_ONCE = 2_000_000  # They are float32 until they are rendered.
 
 
 @dataclass(frozen=True)
@@ -34,27 +42,58 @@ class Scene:
     @cached_property
     def grid(self) -> GeoBox:
         """That of the finest band shown."""
-        grids = [band.raster.grid for band in self.shown]
-        if len({grid.shape.yx for grid in grids}) > 1 and not all(grid.crs for grid in grids):
+        own = [band.raster.grid for band in self.shown]
+        if len({grid.shape.yx for grid in own}) > 1 and not all(grid.crs for grid in own):
             raise ImageError(f"the bands of {self.product.name} differ in size, and have no CRS to align them by")
-        return min(grids, key=lambda grid: grid.transform.a)
+        return min(own, key=lambda grid: grid.transform.a)
 
     @property
     def sensor_title(self) -> str | None:
-        sensor = SENSORS[self.rendering.sensor] if self.rendering.sensor else self.product.sensor
-        return sensor.title if sensor else None
+        return self.product.sensor.title if self.product.sensor else None
 
     @property
     def cloud_band(self) -> Band | None:
-        return next((band for band in self.product.bands if band.name in CLOUD_BANDS), None)
+        return next((band for band in self.product.bands if meanings(band.name) & set(CLOUD_BANDS)), None)
 
     @property
     def fingerprint(self) -> str:
         return fingerprint_of(self.shown)
 
+    def files(self) -> dict[str, list[str]]:
+        """The paths and URLs behind each band that a run may read. Bands of one file count as the first of them."""
+        bands = [*self.shown, *self.measured.values(), *filter(None, [self.cloud_band])]
+        found: dict[Raster, str] = {}
+        for band in bands:
+            with contextlib.suppress(ImageError):  # A cloud mask may be out of reach, and not be asked for.
+                found.setdefault(band.raster, band.name or "")
+        return {name: raster.files() for raster, name in found.items()}
+
+    def reported(self, is_cut: bool) -> Rendering:
+        """The rendering, with what is taken for fill among its reasons. `is_cut` if it is not shown whole."""
+        rule = self._masking(self.grid).fill
+        if rule is FillRule.NONE or (rule is FillRule.BLACK_BORDER and not is_cut):
+            return self.rendering
+        raster, indices = next(_by_raster(self.shown))
+        try:
+            notes = [fill.describe() for fill in raster.fills(indices)]
+        except ImageError:
+            notes = []  # The chips at that border will say why.
+        return self.rendering.model_copy(update={"reasons": (*self.rendering.reasons, *notes)})
+
     def read(self, grid: GeoBox) -> tuple[np.ndarray, np.ndarray]:
         """RGB [height, width, 3], black where there is no data, and where there is."""
-        return self.rendering.colours(self._stored(self.shown, grid), self.shown[0].raster.header.palette)
+        masking = self._masking(grid)
+        palette = self.shown[0].raster.header.palette
+        if grid.width * grid.height <= PIXELS_AT_ONCE:
+            return self.rendering.colours(_values(self.shown, grid, masking), palette)
+        pixels = np.empty((*grid.shape.yx, 3), np.uint8)
+        valid = np.empty(grid.shape.yx, bool)
+        step = max(1, PIXELS_AT_ONCE // grid.width)
+        for top in range(0, grid.height, step):
+            rows = slice(top, top + step)
+            strip = grids.window(grid, 0, top, grid.width, len(valid[rows]))
+            pixels[rows], valid[rows] = self.rendering.colours(_values(self.shown, strip, masking), palette)
+        return pixels, valid
 
     def read_rgba(self, grid: GeoBox) -> np.ndarray:
         """[height, width, 4], clear where there is no data."""
@@ -64,7 +103,7 @@ class Scene:
     @cached_property
     def measured(self) -> dict[str, Band]:
         """Every band that holds measurements, in an order that does not depend on how they are stored."""
-        names = name_bands(self.product, SENSORS.get(self.rendering.sensor or ""))
+        names = self.product.names
         if self.rendering.curve in ("display", "palette") and len(names) <= 3:
             return {}  # The picture says it all.
         bands = {}
@@ -79,21 +118,42 @@ class Scene:
 
     def band_statistics(self, grid: GeoBox) -> np.ndarray:
         """The mean and deviation of each measured band over `grid`, as reflectance or decibels where known."""
-        return mean_and_deviation(self.rendering.physical(self._stored(self.measured.values(), grid)))
+        return mean_and_deviation(self.rendering.physical(_values(self.measured.values(), grid, self._masking(grid))))
 
     def clouds(self, grid: GeoBox) -> np.ndarray:
         """Where the product's own mask sees cloud or its shadow."""
         band = self.cloud_band
         if band is None:
             raise ImageError(f"{self.product.name} has no cloud mask (a band named {' or '.join(CLOUD_BANDS)})")
-        codes = np.nan_to_num(band.raster.read([band.index], grid, classes=True)[0]).astype(int)
-        return np.isin(codes, SCL_CLOUD_CLASSES) if band.name == "SCL" else codes & QA_PIXEL_CLOUD_BITS > 0
+        codes = np.nan_to_num(band.raster.read([band.index], grid, CLASSES)[0]).astype(int)
+        for name, bits in CLOUD_BITS.items():
+            if name in meanings(band.name):
+                return codes & bits > 0
+        return np.isin(codes, SCL_CLOUD_CLASSES)
 
-    def _stored(self, bands: Iterable[Band], grid: GeoBox) -> np.ndarray:
-        is_palette = self.rendering.curve == "palette"
-        has_alpha = self.rendering.sensor != "naip"
-        parts = []
-        for raster, together in groupby(bands, key=lambda band: band.raster):
-            indices = [band.index for band in together]
-            parts.append(raster.read(indices, grid, classes=is_palette, alpha=has_alpha))
-        return np.concatenate(parts)
+    def _masking(self, grid: GeoBox) -> Masking:
+        rendering = self.rendering
+        if rendering.curve == "palette":
+            return CLASSES
+        is_from_a_sensor = rendering.sensor is not None and rendering.curve not in ("display", "stretch")
+        if is_from_a_sensor or len(self.product.bands) > MOST_BANDS_OF_A_PHOTO:
+            rule = FillRule.ANYWHERE
+        elif grid.crs is None and rendering.curve == "display" and grid == self.grid:
+            rule = FillRule.BLACK_BORDER
+        else:
+            rule = FillRule.BORDER
+        return Masking(rule, alpha=rendering.sensor != "naip")
+
+
+def _by_raster(bands: Iterable[Band]) -> Iterator[tuple[Raster, list[int]]]:
+    for raster, together in groupby(bands, key=lambda band: band.raster):
+        yield raster, [band.index for band in together]
+
+
+def _values(bands: Collection[Band], grid: GeoBox, masking: Masking) -> np.ndarray:
+    """[bands, height, width], with NaN for no data."""
+    values = np.concatenate([raster.read(indices, grid, masking) for raster, indices in _by_raster(bands)])
+    for at, band in enumerate(bands):
+        if band.calibration:
+            values[at] = band.calibrated(values[at])
+    return values

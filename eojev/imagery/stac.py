@@ -11,12 +11,13 @@ from pystac.extensions.raster import AssetRasterExtension, RasterBand
 
 from d3_runtime import ImageError, fetch_bytes, without_secrets
 from eojev.imagery.band_files import BAND_IN_FILE_NAME
+from eojev.imagery.band_names import CLOUD_BANDS, TRUE_COLOUR, band_name, meanings
 from eojev.imagery.files import open_location
 from eojev.imagery.locations import RASTER_SUFFIXES, is_remote, suffix_of
-from eojev.imagery.product import Band, DeclaredOffset, Product, find_date
-from eojev.imagery.sensors import CLOUD_BANDS, band_name, recognise
+from eojev.imagery.product import Band, Offset, Product, find_date
+from eojev.imagery.sensors import recognise
 
-WHOLE_IMAGE_ASSETS = ("image", "visual", "data")
+WHOLE_IMAGE_ASSETS = ("image", "visual", "data", "analytic")
 
 
 def open_item(location: str) -> Product:
@@ -42,12 +43,34 @@ def product_of_item(item: pystac.Item, name: str, base: str | None) -> Product:
     date = find_date([str(item.datetime), str(item.properties.get("start_datetime"))])
     if assets.keys() - set(CLOUD_BANDS):
         bands = tuple(Band.in_file(band, location_of(asset)) for band, asset in assets.items())
-        return Product(name, bands, sensor, date, _offset(item, assets.get("B04")))
-    for key in WHOLE_IMAGE_ASSETS:
-        if key in item.assets:
-            whole = Product.of_raster(open_location(location_of(item.assets[key])))
+        return Product(name, bands, sensor, date, _offset(item, assets.get("B04") or assets.get("red")))
+    for asset in _whole_image_assets(item):
+        whole = Product.of_raster(open_location(location_of(asset)))
+        names = list(map(_name_of, _eo_bands(asset)))
+        if len(names) != len(whole.bands) or not all(names):
             return Product(name, whole.bands, sensor or whole.sensor, date, whole.offset)
+        sensor = recognise(identifiers, names, whole.lead.header.holds_integers) or whole.sensor
+        return Product(name, Band.all_of(whole.lead, names), sensor, date, _offset(item, asset) or whole.offset)
     raise ImageError(f"the STAC item {name} lists no band or image among its assets: {', '.join(item.assets)}")
+
+
+def _whole_image_assets(item: pystac.Item) -> list[pystac.Asset]:
+    """The likeliest first."""
+    by_key = [item.assets[key] for key in WHOLE_IMAGE_ASSETS if key in item.assets]
+    rasters = [asset for asset in item.assets.values() if suffix_of(asset.href) in RASTER_SUFFIXES]
+    return by_key + [asset for asset in rasters if len(_eo_bands(asset)) > 1 or "data" in (asset.roles or ())]
+
+
+def _name_of(band: EOBand) -> str | None:
+    """Its own name, unless only its common name or its wavelength says what it is."""
+    own = band_name(band.properties.get("name") or "")
+    common = band.common_name or band.properties.get("eo:common_name")
+    micrometres = band.center_wavelength or band.properties.get("eo:center_wavelength")
+    if common in TRUE_COLOUR and common not in meanings(own):
+        return f"{own} ({common})" if own else common
+    if not common and micrometres and len(meanings(own)) == 1 and not BAND_IN_FILE_NAME.fullmatch(own):
+        return f"{own} {micrometres:.3f} um".strip()
+    return own or common
 
 
 def _band_assets(item: pystac.Item) -> dict[str, pystac.Asset]:
@@ -59,27 +82,28 @@ def _band_assets(item: pystac.Item) -> dict[str, pystac.Asset]:
         described = _eo_bands(asset)
         if len(described) > 1 or suffix_of(asset.href) not in RASTER_SUFFIXES:
             continue
-        spellings = [band.properties.get("name", "") for band in described] + [key]
+        spellings = [band.properties.get("name") or "" for band in described] + [key]
+        spellings += [band.common_name or band.properties.get("eo:common_name") or "" for band in described]
         known = [name for name in map(band_name, spellings) if BAND_IN_FILE_NAME.fullmatch(name)]
         if known:
             assets.setdefault(known[0], asset)
     return assets
 
 
-def _offset(item: pystac.Item, red: pystac.Asset | None) -> DeclaredOffset | None:
+def _offset(item: pystac.Item, red: pystac.Asset | None) -> Offset | None:
     # This wins over `raster:bands`, which some catalogues leave at -0.1 after removing the offset.
     if any(key.endswith("boa_offset_applied") and value is True for key, value in item.properties.items()):
-        return DeclaredOffset(0.0, "the STAC item's boa_offset_applied")
+        return Offset(0.0, "the STAC item's boa_offset_applied")
     scaling = _raster_band(red) if red else None
     if scaling and scaling.scale and scaling.offset is not None:
-        return DeclaredOffset(round(scaling.offset / scaling.scale, 3), "the STAC item's raster:bands")
+        return Offset(round(scaling.offset / scaling.scale, 3), "the STAC item's raster:bands")
     if str(item.properties.get("s2:processing_baseline", "9")) < "04":
-        return DeclaredOffset(0.0, "the STAC item's processing baseline")
+        return Offset(0.0, "the STAC item's processing baseline")
     return None
 
 
 # The extensions' classes are built directly, since `asset.ext` refuses the many items that do not declare them.
-# STAC 1.1 moves their fields to the asset itself, where pystac does not look.
+# STAC 1.1 moves their fields to the asset and its `bands`, where pystac does not look.
 
 
 def _eo_bands(asset: pystac.Asset) -> list[EOBand]:
@@ -89,4 +113,6 @@ def _eo_bands(asset: pystac.Asset) -> list[EOBand]:
 def _raster_band(asset: pystac.Asset) -> RasterBand:
     if bands := AssetRasterExtension(asset).bands:
         return bands[0]
-    return RasterBand({key.removeprefix("raster:"): value for key, value in asset.extra_fields.items()})
+    first_band, *_ = asset.extra_fields.get("bands") or [{}]
+    fields = asset.extra_fields | first_band
+    return RasterBand({key.removeprefix("raster:"): value for key, value in fields.items()})

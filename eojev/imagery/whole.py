@@ -12,8 +12,8 @@ from d3_runtime import ImageError, NotEightBitError, check_image_size, fetch_byt
 from eojev.imagery.discover import ImageLike, is_stac, open_product
 from eojev.imagery.grids import pixel_metres
 from eojev.imagery.locations import RASTER_SUFFIXES, is_web_address, suffix_of
+from eojev.imagery.options import BandsLike, RangeLike, RenderOptions
 from eojev.imagery.recipes import report, scenes_of
-from eojev.imagery.rendering import BandsLike, RangeLike, RenderOptions
 from eojev.imagery.scene import Scene
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def open_scenes(images: Sequence[ImageLike], options: Sequence[RenderOptions]) -
     """Scenes that will be seen together. The user is told how they are rendered."""
     products = [open_product(_downloaded(image)) for image in images]
     scenes = scenes_of(products, options)
-    report([(scene.product.name, scene.rendering) for scene in scenes])
+    report([(scene.product.name, scene.reported(is_cut=False)) for scene in scenes])
     return scenes
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
-from eojev.core.errors import InputError
+from eojev.core.errors import InputError, RunError
 from eojev.export.run_outputs import write_run_outputs
 from eojev.labels.columns import LABELS, labels_in, merge_labels
 from eojev.labels.reading import LabelsLike, read_labels
@@ -14,6 +14,7 @@ from eojev.overlays.policy import Policy, PolicyLike
 from eojev.overlays.view import overlay
 from eojev.results.handle import Results
 from eojev.results.opening import RunLike, folder_of, open_run
+from eojev.store.folder import RunFolder
 
 REMOVABLE = ("head", "policy", "labels")
 
@@ -51,6 +52,7 @@ def apply(
         new_head = _new_head(before, head, remove)
         new_policy = _new_policy(before, policy, remove, new_head)
         after = overlay(before, new_head, new_policy, _new_labels(before, labels, remove, relabel))
+        _refuse_lost_parts(folder, before, after)
         # Without its table a run is rebuilt when opened, so a crash from here on leaves nothing inconsistent.
         folder.results_file.unlink(missing_ok=True)
         folder.write_manifest(after.manifest)  # Its version stands for all that the folder holds.
@@ -58,6 +60,18 @@ def apply(
         store_labels(folder, after.labels)
         write_run_outputs(after)
     return after
+
+
+def _refuse_lost_parts(folder: RunFolder, before: Results, after: Results) -> None:
+    """The table and the maps would be written again without their chips."""
+    missing = folder.part_files.missing()
+    # The last rows are also missing after a kill between the two files of a part.
+    has_a_gap = any(path < folder.part_files.rows_file(max(folder.part_files.numbers(), default=0)) for path in missing)
+    if after.chips_done < before.chips_done or (has_a_gap and after.chips_done < after.manifest.chips):
+        lost = ", ".join(map(str, missing)) or f"a file of {folder.parts_folder}"
+        raise RunError(f"{lost} is missing; the same `eojev run` computes its chips again")
+    if set(before.table.column_names) - set(after.table.column_names):
+        raise RunError(f"{folder.attributes_file} is missing; the same `eojev run` writes it again")
 
 
 def _new_head(before: Results, given: HeadLike | None, remove: Collection[str]) -> Head | None:

@@ -12,6 +12,7 @@ from eojev.core.differences import indented
 from eojev.core.errors import RunError
 from eojev.export.run_outputs import write_run_outputs
 from eojev.jobs.job import Executor, Job
+from eojev.jobs.outdated import outdated_chips
 from eojev.jobs.saving import save_batches
 from eojev.overlays.copies import still_valid, store_head_and_policy, stored_head, stored_policy
 from eojev.overlays.view import check_fit
@@ -21,6 +22,7 @@ from eojev.sources.base import Source
 from eojev.store.backdrops import SCENES_DRAWN, Backdrop
 from eojev.store.folder import RunFolder
 from eojev.store.manifest import Manifest
+from eojev.store.source_record import check_and_record
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,8 @@ def execute(job: Job, source: Source, folder: RunFolder, workers: int | None, sc
             remaining = _prepare(job, source, executor.manifest, earlier, folder)
             with contextlib.closing(executor.batches(remaining)) as batches:
                 save_batches(batches, folder, source, done=len(source) - len(remaining))
+        if earlier and earlier.pads_with_black:
+            folder.write_manifest(folder.read_manifest().model_copy(update={"edge_fill": executor.manifest.edge_fill}))
         results = _with_backdrops(read_results(folder), source, folder)
         write_run_outputs(results)
     return results
@@ -71,7 +75,7 @@ def _check(job: Job, manifest: Manifest, earlier: Manifest | None, folder: RunFo
 
 def _cascade_differences(job: Job, folder: RunFolder) -> Iterator[str]:
     """A cascade's head and policy decided who answered, so they must stay those that the run has copies of."""
-    if not folder.has_parts():
+    if not folder.part_files.numbers():
         return
     head = stored_head(folder)
     if not (head and job.head and head.fingerprint == job.head.fingerprint):
@@ -92,18 +96,24 @@ def _executor(
 
 def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | None, folder: RunFolder) -> np.ndarray:
     """Writes all that the folder holds before its next part, and returns the chips still to do."""
+    lost = folder.part_files.missing()
+    folder.part_files.set_aside_damaged()
     remaining = folder.unfinished(len(source))
-    folder.refuse_changed_files(source, remaining)
-    done = len(source) - len(remaining)
-    if earlier and done:
+    if lost and len(remaining):
+        log.warning("%s is missing, so its chips are computed again.", ", ".join(map(str, lost)))
+    if earlier is None:
+        folder.write_manifest(manifest)  # Without it, the folder is no run.
+    check_and_record(source, folder, remaining)
+    if earlier and len(remaining) < len(source):
         # The finished chips are as it says. If it says nothing of their arithmetic, this run cannot.
-        manifest = manifest.with_arithmetic_of(earlier)
+        manifest = manifest.with_arithmetic_of(earlier).model_copy(update={"edge_fill": earlier.edge_fill})
+        if earlier.pads_with_black:
+            remaining = np.union1d(remaining, outdated_chips(source, folder.parts(earlier).rows))
     folder.write_manifest(manifest)
-    folder.write_source_tables(source)
     folder.results_file.unlink(missing_ok=True)
     head = job.head or stored_head(folder)
     store_head_and_policy(folder, head, job.policy or still_valid(stored_policy(folder), head))
-    if done:
+    if done := len(source) - len(remaining):
         log.info("Resuming: %d of %d chips are done.", done, len(source))
     return remaining
 

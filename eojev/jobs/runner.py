@@ -9,8 +9,8 @@ from eojev.asking.models import DEFAULT_MODEL, Device, DType, is_server
 from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
 from eojev.core.files import PathLike
+from eojev.imagery.options import BandsLike, RangeLike
 from eojev.imagery.recipes import report
-from eojev.imagery.rendering import BandsLike, RangeLike
 from eojev.jobs.execution import execute
 from eojev.jobs.job import Job
 from eojev.overlays.head import Head, HeadLike

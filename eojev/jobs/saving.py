@@ -28,7 +28,7 @@ class PartWriter:
     def flush(self) -> None:
         if self._waiting:
             part = Batch.joined(self._waiting)
-            self._folder.add_part(part.rows, part.features)
+            self._folder.part_files.add(part.rows, part.features)
         self._start_a_part()
 
     def _start_a_part(self) -> None:

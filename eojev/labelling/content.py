@@ -1,5 +1,6 @@
 """The data that the review page's script reads."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -15,19 +16,20 @@ from eojev.export.pages import image_url
 from eojev.labelling.queues import Candidates
 from eojev.labels.columns import CANT_TELL
 from eojev.overlays.view import RunView
-from eojev.sources.base import Source
 from eojev.sources.chip import Chip
 from eojev.sources.read_ahead import read_ahead
+from eojev.store.reopening import Reopened
 from eojev.tasks.options import spoken_names
 from eojev.tasks.questions import TaskQuestion
 
 LONGEST_SIDE = 640
+DIMMED = "(label the bright part; the grey is not this chip's ground)"
 ANSWER_FIELDS = ("question", "answer", "value", "low", "high", "calibration")
 
 Json = dict[str, Any]
 
 
-def page_data(candidates: Candidates, table: pa.Table, queue: np.ndarray, source: Source) -> Json:
+def page_data(candidates: Candidates, table: pa.Table, queue: np.ndarray, imagery: Reopened) -> Json:
     """`table` has the labels that the page saves along with its own."""
     view = candidates.view
     has_a_label = pc.field("label").is_valid()
@@ -40,7 +42,7 @@ def page_data(candidates: Candidates, table: pa.Table, queue: np.ndarray, source
         "columns": list(view.questions),
         "questions": [[name, _question(view.questions[name])] for name in candidates.questions],
         "earlier": table.select(["id", "question", "label", "draw"]).filter(has_a_label).to_pylist(),
-        "chips": _chips(candidates, queue, source),
+        "chips": _chips(candidates, queue, imagery),
     }
 
 
@@ -51,19 +53,22 @@ def _storage_key(view: RunView) -> str:
     return short_digest(view.manifest.model_dump_json(include=fields) + str(pc.sum(view.table["digest"])))
 
 
-def _chips(candidates: Candidates, queue: np.ndarray, source: Source) -> list[Json]:
+def _chips(candidates: Candidates, queue: np.ndarray, imagery: Reopened) -> list[Json]:
     """One that has its labels already is listed, but has no pictures and asks nothing."""
     rows_of = defaultdict(list)
     for row in candidates.rows.filter(pc.field("chip").isin(queue)).to_pylist():
         rows_of[row["chip"]].append(row)
     items: dict[int, Json] = {index: {"id": rows_of[index][0]["id"], "asks": []} for index in queue}
     shown = np.intersect1d(queue, candidates.needing)
-    view_names = dict(enumerate(view.name for view in source.viewer.views))
-    for chip in progress(read_ahead(source, shown), "Chips", total=len(shown), delay=2):
+    view_names = dict(enumerate(view.name for view in imagery.source.viewer.views))
+    for chip in progress(read_ahead(imagery.source, shown), "Chips", total=len(shown), delay=2):
         rows = rows_of[chip.index]
-        if chip.status != "ok" or chip.digest != rows[0]["digest"]:
+        if not imagery.is_of_the_run(chip, rows[0]):
             raise InputError(f"cannot show {chip.id}: {chip.message or 'its pixels are not those that the run saw'}")
-        images = [[image_url(image, LONGEST_SIDE), view_names.get(at, "")] for at, image in enumerate(chip.images)]
+        note = "" if chip.own_pixels is None else DIMMED
+        captions = [f"{view_names.get(at, '')} {note}".strip() for at in range(len(chip.pictures))]
+        urls = [image_url(image, LONGEST_SIDE) for image in chip.images_to_label]
+        images = list(zip(urls, captions, strict=True))
         asks = [_ask(row, chip, candidates.view) for row in rows if row["label"] is None]
         items[chip.index] |= {"state": chip.state, "images": images, "asks": asks}
     return list(items.values())
@@ -82,5 +87,8 @@ def _question(question: TaskQuestion) -> Json:
     notes = [None] * len(question.keys) if question.type == "score" else question.descriptions
     options = list(zip(question.keys, spoken_names(question), notes, strict=True))
     quantity = question.number
-    number = {"unit": quantity.unit, "signed": quantity.floor < 0} if quantity else None
+    number = None
+    if quantity:
+        limits = [limit if math.isfinite(limit) else None for limit in (quantity.floor, quantity.ceiling)]
+        number = {"unit": quantity.unit, "limits": limits, "limitsInWords": quantity.describe_limits()}
     return {"type": question.kind, "instructions": question.instructions, "options": options, "number": number}

@@ -14,7 +14,7 @@ from eojev.core.errors import InputError
 from eojev.labels.columns import BIASED_DRAWS, CANT_TELL, LABELS, RANDOM_DRAW
 from eojev.store.chip_index import ChipIndex
 from eojev.store.table import positions_of
-from eojev.tasks.options import OptionMatcher, is_export, loosely, why_unmatched
+from eojev.tasks.options import OptionMatcher, are_codes, is_export, loosely, why_unmatched
 from eojev.tasks.questions import Questions, TaskQuestion
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ class Sheet:
     labels: Mapping[str, Sequence[object]]  # by question
     draws: Mapping[str, Sequence[str]]  # by question
     keys: Sequence[str] = ()  # from the review page: see `ChipIndex.keys_of`
+    uses_codes: bool | None = None  # whether a number is a question's code or an option's own, where that is known
 
 
 def match_sheet(sheet: Sheet, index: ChipIndex) -> pa.Table:
@@ -53,7 +54,7 @@ def question_columns(origin: str, header: Sequence[str], questions: Questions) -
     found: dict[str, int] = {}
     for name in questions:
         # In a file that `eojev export` wrote, the column named after the question holds the model's answer.
-        exported = is_export(header, name)
+        exported = is_export(header, name, questions[name])
         wanted = f"{name}_label" if exported else name
         hits = [at for at, text in enumerate(header) if text in (wanted, f"'{wanted}")]
         hits = hits or [at for at, text in enumerate(header) if loosely(text) == loosely(wanted)]
@@ -81,10 +82,12 @@ def draw_columns(header: Sequence[str], questions: Iterable[str]) -> dict[str, i
     return found
 
 
-def label_matcher(question: TaskQuestion, own_options: tuple[str, ...] | None = None) -> Callable[[str], str | None]:
+def label_matcher(
+    question: TaskQuestion, uses_codes: bool, own_options: tuple[str, ...] | None = None
+) -> Callable[[str], str | None]:
     if own_options and own_options != question.keys:
         question = replace(question, keys=own_options, descriptions=own_options)
-    options = OptionMatcher(question)
+    options = OptionMatcher(question, uses_codes)
 
     @functools.cache
     def key_for(text: str) -> str | None:
@@ -108,7 +111,7 @@ def _keys(sheet: Sheet, name: str, chips: np.ndarray, index: ChipIndex) -> list[
         _refuse_mixed_decimals(sheet.origin, name, cells)
     positions = positions_of(index.table, name, chips)
     own_options = index.table["options"].take(pa.array(positions, mask=positions < 0)).to_pylist()
-    matcher_for = functools.cache(functools.partial(label_matcher, question))
+    matcher_for = functools.cache(functools.partial(label_matcher, question, _uses_codes(sheet, name, question)))
     keys = []
     for id, cell, options, position in zip(sheet.ids, cells, own_options, positions, strict=True):
         matcher = matcher_for(tuple(options) if options else None)
@@ -120,6 +123,17 @@ def _keys(sheet: Sheet, name: str, chips: np.ndarray, index: ChipIndex) -> list[
             raise InputError(f"{sheet.origin}: {name} of {id}: {error}") from None
         keys.append(key)
     return keys
+
+
+def _uses_codes(sheet: Sheet, name: str, question: TaskQuestion) -> bool:
+    known = are_codes(question, sheet.labels[name]) if sheet.uses_codes is None else sheet.uses_codes
+    # The review page, which writes the options' own numbers, always says how it drew its chips.
+    if known is None and any(sheet.draws.get(name, ())):
+        raise InputError(
+            f"{sheet.origin}: the numbers of {name} could be its codes, or its options' own numbers from 0; "
+            "write the options' texts in their place"
+        )
+    return known is not False
 
 
 def _refuse_mixed_decimals(origin: str, name: str, cells: Sequence[object]) -> None:

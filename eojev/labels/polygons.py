@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import shapely
+from odc.geo import CRS
 
 from eojev.core.errors import InputError
-from eojev.imagery.projection import mended, reproject
+from eojev.imagery import grids
 from eojev.labels.matching import LEAST_COVER, Sheet, draw_columns, label_matcher, question_columns
-from eojev.sources.vectors import Vectors, read_vectors
+from eojev.sources.points import coordinate_columns
+from eojev.sources.vectors import Vectors
 from eojev.store.chip_index import ChipIndex
-from eojev.tasks.options import loosely
+from eojev.tasks.options import are_codes, is_export, loosely
 from eojev.tasks.questions import Questions
 
 log = logging.getLogger(__name__)
@@ -26,21 +28,21 @@ class Overlap(NamedTuple):
     share: float  # of the chip, that the shape speaks for
 
 
-def sheet_of_vectors(location: str, question: str | None, index: ChipIndex) -> Sheet:
-    vectors = read_vectors(location)
+def sheet_of_vectors(vectors: Vectors, question: str | None, index: ChipIndex) -> Sheet:
     header = vectors.attributes.column_names
     columns = _label_columns(vectors, question, index.questions)
     if not index.manifest.crs:
         raise InputError(f"{vectors.name} cannot label this run: its chips have no place on a map")
-    chips = index.table.select(["id", "geometry"]).take(index.first_rows())
-    shapes = mended(reproject(vectors.geometries, vectors.crs, index.manifest.crs))
-    overlaps = _overlaps(shapely.from_wkb(chips["geometry"].to_numpy()), shapes)
+    chips = index.table.select(["id", "geometry", "scene"]).take(index.first_rows())
+    outlines = shapely.from_wkb(chips["geometry"].to_numpy())
+    overlaps = _overlaps(outlines, _around_the_chips(vectors, outlines, chips["scene"], CRS(index.manifest.crs)))
     draw_column_of = draw_columns(header, columns)
     labels, draws = {}, {}
     for name, column in columns.items():
-        matcher = label_matcher(index.questions[name])
+        asked, texts = index.questions[name], _texts(vectors.attributes[column])
+        uses_codes = not is_export(header, name, asked) and are_codes(asked, texts) is not False
         try:
-            given = [matcher(text) for text in _texts(vectors.attributes[column])]
+            given = list(map(label_matcher(asked, uses_codes), texts))
         except InputError as error:
             raise InputError(f"{vectors.name}: in {header[column]}: {error}") from None
         winners = _winning_shapes(overlaps, given)
@@ -53,7 +55,18 @@ def sheet_of_vectors(location: str, question: str | None, index: ChipIndex) -> S
         if name in draw_column_of:
             drawn = _texts(vectors.attributes[draw_column_of[name]])
             draws[name] = ["" if shape is None else drawn[shape] for shape in shape_of_chip]
-    return Sheet(vectors.name, chips["id"].to_pylist(), labels, draws)
+    return Sheet(vectors.name, chips["id"].to_pylist(), labels, draws, uses_codes=False)
+
+
+def _around_the_chips(vectors: Vectors, chips: np.ndarray, scenes: pa.ChunkedArray, crs: CRS) -> np.ndarray:
+    """The vectors in the run's CRS, with None for those that are nowhere near."""
+    # A footprint that is outside the imagery can be anywhere on Earth.
+    on_the_imagery = chips[scenes.is_valid().to_numpy()] if scenes.null_count < len(scenes) else chips
+    shapes = np.full(len(vectors.geometries), None)
+    if not shapely.is_missing(on_the_imagery).all():
+        numbers, near = vectors.clipped_to(grids.of_extent(on_the_imagery, crs))
+        shapes[numbers] = near
+    return shapes
 
 
 def _label_columns(vectors: Vectors, question: str | None, questions: Questions) -> dict[str, int]:
@@ -61,7 +74,9 @@ def _label_columns(vectors: Vectors, question: str | None, questions: Questions)
     header = vectors.attributes.column_names
     if question is None:
         return question_columns(vectors.name, header, questions)
-    candidates = [at for at, name in enumerate(header) if loosely(name) not in ("id", "fid", "draw")]
+    coordinates = coordinate_columns(header) or ()
+    others = [at for at, name in enumerate(header) if loosely(name) not in ("id", "fid", "draw")]
+    candidates = [at for at in others if at not in coordinates]
     if len(candidates) == 1:
         return {question: candidates[0]}
     return question_columns(vectors.name, header, {question: questions[question]})

@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 import pyarrow as pa
 
 from eojev.core.errors import InputError
-from eojev.core.files import PathLike
+from eojev.core.files import PathLike, local_file
+from eojev.core.spreadsheets import SPREADSHEET_SUFFIXES
+from eojev.core.text import read_text
 from eojev.imagery.locations import JSON_LINES_SUFFIXES, RASTER_SUFFIXES, is_remote, suffix_of
 from eojev.labels import sheets
 from eojev.labels.columns import merge_labels, with_only_labels
 from eojev.labels.matching import Sheet, match_sheet
 from eojev.labels.polygons import sheet_of_vectors
 from eojev.labels.reference import sheet_of_raster
+from eojev.labels.spreadsheets import sheet_of_text
+from eojev.sources.vector_files import read_vectors
 from eojev.store.chip_index import ChipIndex
 
 if TYPE_CHECKING:
@@ -25,7 +29,6 @@ OneLabelSet: TypeAlias = Union[PathLike, Mapping[Any, Any], "pandas.DataFrame"]
 LabelsLike: TypeAlias = OneLabelSet | Sequence[OneLabelSet]
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", "")
 
 
 def read_labels(labels: LabelsLike, index: ChipIndex) -> pa.Table:
@@ -46,7 +49,7 @@ def _sheet_of(labels: Any, index: ChipIndex) -> Sheet:
     if isinstance(labels, Mapping):
         return sheets.of_records("the labels", labels.items(), index.questions)
     if hasattr(labels, "to_csv"):
-        return sheets.of_text("the labels", labels.to_csv(index="id" not in labels), index.questions)
+        return sheet_of_text("the labels", labels.to_csv(index="id" not in labels), None, index)
     if not isinstance(labels, str | os.PathLike):
         raise InputError(f"labels are a file, a data frame or a dict, not {type(labels).__name__}")
     name, equals, location = os.fspath(labels).partition("=")
@@ -67,7 +70,7 @@ def _sheet_at(location: str, question: str | None, index: ChipIndex) -> Sheet:
     if suffix in RASTER_SUFFIXES:
         return sheet_of_raster(location, question, index)
     if suffix in JSON_LINES_SUFFIXES:
-        return sheets.of_json_lines(Path(location), index.questions)
-    if suffix in TEXT_SUFFIXES:
-        return sheets.of_file(Path(location), index.questions)
-    return sheet_of_vectors(location, question, index)
+        return sheets.of_json_lines(local_file(location), index.questions)
+    if suffix in (*SPREADSHEET_SUFFIXES, ""):
+        return sheet_of_text(location, read_text(local_file(location)), question, index)
+    return sheet_of_vectors(read_vectors(location), question, index)

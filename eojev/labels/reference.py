@@ -7,13 +7,14 @@ import numpy as np
 import shapely
 from exactextract.feature import FeatureSource, JSONFeature
 from exactextract.raster import RasterSource
+from odc.geo import CRS
 
 from eojev.core.errors import InputError
 from eojev.core.progress import progress
 from eojev.imagery import grids
 from eojev.imagery.files import open_location
-from eojev.imagery.projection import mended
-from eojev.imagery.raster import Raster
+from eojev.imagery.projection import densified, mended, reach_of
+from eojev.imagery.raster import CLASSES, Raster
 from eojev.labels.matching import LEAST_COVER, Sheet
 from eojev.store.chip_index import ChipIndex
 
@@ -37,7 +38,7 @@ def sheet_of_raster(location: str, question: str | None, index: ChipIndex) -> Sh
     else:
         labels = [None if np.isnan(value) else f"{value:g}" for value in values]
     ids = index.table["id"].take(index.first_rows()).to_pylist()
-    return Sheet(raster.name, ids, {name: labels}, {})
+    return Sheet(raster.name, ids, {name: labels}, {}, uses_codes=True)
 
 
 def values_under(raster: Raster, shapes: np.ndarray, statistic: str) -> np.ndarray:
@@ -69,7 +70,11 @@ def _chips_on(raster: Raster, index: ChipIndex) -> np.ndarray:
     manifest, grid = index.manifest, raster.grid
     if manifest.crs and grid.crs:
         shapes = shapely.from_wkb(index.table["geometry"].take(index.first_rows()).to_numpy())
-        return mended(grids.placed_on(grid, shapes, manifest.crs))
+        reach = reach_of(grid, CRS(manifest.crs))
+        if reach is not None:
+            shapely.prepare(reach)
+            shapes[~shapely.intersects(reach, shapes)] = None
+        return mended(grids.placed_on(grid, densified(shapes, CRS(manifest.crs), grid.crs), manifest.crs))
     if len(manifest.scenes) != 1 or not manifest.tile or manifest.scenes[0].grid.to_geobox() != grid:
         raise InputError(
             f"{raster.name} cannot be aligned with the run: both need a CRS, or neither and one scene of the same size"
@@ -101,7 +106,7 @@ class _MaskedRaster(RasterSource):
     def read_window(self, col: int, row: int, width: int, height: int) -> np.ndarray:
         if not width or not height:  # for a shape that only touches the edge
             return np.empty((height, width), np.float32)
-        return self._raster.read([1], grids.window(self._raster.grid, col, row, width, height), classes=True)[0]
+        return self._raster.read([1], grids.window(self._raster.grid, col, row, width, height), CLASSES)[0]
 
 
 class _Polygons(FeatureSource):

@@ -3,13 +3,12 @@
 import logging
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from eojev.labels.columns import LABELS
 from eojev.overlays.head import Head
 from eojev.overlays.policy import Policy
 from eojev.store.folder import RunFolder
-from eojev.store.table import write_parquet
+from eojev.store.table import read_parquet, write_parquet
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ def stored_policy(folder: RunFolder) -> Policy | None:
 
 
 def stored_labels(folder: RunFolder) -> pa.Table:
-    return pq.read_table(folder.labels_file) if folder.labels_file.exists() else LABELS.empty_table()
+    return read_parquet(folder.labels_file) if folder.labels_file.exists() else LABELS.empty_table()
 
 
 def still_valid(policy: Policy | None, head: Head | None) -> Policy | None:

@@ -15,7 +15,7 @@ from eojev.core.differences import changes
 from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
-from eojev.core.files import PathLike, replacing
+from eojev.core.files import PathLike, local_file, refuse_other_content, replacing
 from eojev.overlays.binding import refuse
 from eojev.overlays.description import HeadDescription
 from eojev.overlays.linear_head import LinearHead
@@ -48,7 +48,7 @@ class Head:
         """
         if isinstance(head, Head):
             return head
-        path = Path(head).expanduser()
+        path = local_file(head)
         questions = {}
         try:
             with safetensors.safe_open(path, framework="numpy") as file:
@@ -67,6 +67,7 @@ class Head:
             path: The file, which by custom ends in `.safetensors`.
         """
         content = safetensors.numpy.save(self._tensors(), {"eojev": self.description.model_dump_json()})
+        refuse_other_content(Path(path).expanduser(), self.description.format)
         with replacing(Path(path).expanduser()) as partial:
             partial.write_bytes(content)
 

@@ -38,10 +38,11 @@ class LinearHead(NamedTuple):
         quantity = question.number
         if quantity is None:
             return {}
-        columns: dict[str, Any] = {"value": np.maximum(outputs[:, 0], quantity.floor), "calibration": CROSS_VALIDATED}
+        limits = quantity.floor, quantity.ceiling
+        columns: dict[str, Any] = {"value": outputs[:, 0].clip(*limits), "calibration": CROSS_VALIDATED}
         for name, share in QUANTILES.items():
             # Weibull's positions: a new error falls between two of n old ones with chance 1 / (n + 1).
             error = np.quantile(self.residuals, share, method="weibull")
-            values = np.maximum(outputs[:, 0] + error, quantity.floor)
+            values = (outputs[:, 0] + error).clip(*limits)
             columns[name] = np.rint(values) if quantity.is_count else values
         return columns

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from d3_runtime import DecisionModel, Question, distribution, unknown_name
 from eojev.core.errors import InputError
-from eojev.core.files import PathLike, write_text
+from eojev.core.files import PathLike, local_file, refuse_other_content, write_text
 from eojev.imagery.rendering import EIGHT_BIT
 from eojev.overlays.binding import Binding, refuse
 from eojev.overlays.head import Head
@@ -72,7 +72,7 @@ class Policy(BaseModel):
         """
         if isinstance(policy, Policy):
             return policy
-        path = Path(policy).expanduser()
+        path = local_file(policy)
         try:
             return read_stored(cls, path.read_bytes(), path)
         except OSError as error:
@@ -84,6 +84,7 @@ class Policy(BaseModel):
         Args:
             path: The JSON file.
         """
+        refuse_other_content(Path(path).expanduser(), self.format)
         write_text(Path(path).expanduser(), self.model_dump_json(indent=1))
 
     @property

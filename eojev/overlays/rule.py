@@ -44,7 +44,7 @@ class Rule(BaseModel):
         median = rows["median"].to_numpy()
         return {
             "low": np.clip(rows["low"].to_numpy() - self.margin, question.number.floor, median),
-            "high": np.maximum(rows["high"].to_numpy() + self.margin, median),
+            "high": np.clip(rows["high"].to_numpy() + self.margin, median, question.number.ceiling),
             "calibration": CONFORMAL if self.head else f"{UNCALIBRATED} value, {CONFORMAL} interval",
         }
 

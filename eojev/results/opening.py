@@ -3,13 +3,13 @@
 import logging
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
+from eojev.core.errors import RunError
 from eojev.core.files import PathLike
 from eojev.overlays.copies import stored_head, stored_labels, stored_policy
 from eojev.overlays.view import overlay
 from eojev.results.handle import Results
 from eojev.store.folder import RunFolder
+from eojev.store.table import read_parquet
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,8 @@ def open_run(run: RunLike) -> Results:
     results = read_results(folder_of(run))
     if results.chips_done < results.manifest.chips:
         log.warning("%s is unfinished: %d of %d chips.", run, results.chips_done, results.manifest.chips)
+        for path in folder_of(run).part_files.missing():
+            log.warning("%s is missing; the same `eojev run` computes its chips again.", path)
     return results
 
 
@@ -41,6 +43,9 @@ def read_results(folder: RunFolder) -> Results:
     backdrops = folder.read_backdrops()
     # Whatever changes a run deletes its table first, so one that is there is up to date.
     if folder.results_file.exists():
-        table = pq.read_table(folder.results_file)
-        return Results(manifest, table, folder.path, parts, backdrops, head, policy, labels)
+        try:
+            table = read_parquet(folder.results_file)
+            return Results(manifest, table, folder.path, parts, backdrops, head, policy, labels)
+        except RunError:
+            log.warning("%s is damaged, so the results are read from the run's parts.", folder.results_file)
     return overlay(Results(manifest, parts.rows, folder.path, parts, backdrops), head, policy, labels)

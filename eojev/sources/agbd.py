@@ -2,7 +2,6 @@
 
 import functools
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ from scipy import ndimage
 from d3_runtime import ImageError
 from eojev.core.digests import digest_of_files
 from eojev.core.errors import InputError
+from eojev.core.files import local_file
 from eojev.imagery.arrays import ArrayRaster
 from eojev.imagery.product import Band, Product
 from eojev.imagery.recipes import scenes_of
@@ -30,7 +30,7 @@ from eojev.sources.agbd_layout import (
 from eojev.sources.base import Source
 from eojev.sources.chip import Chip
 from eojev.sources.spec import SourceSpec
-from eojev.sources.viewer import Viewer
+from eojev.sources.viewer import Look, Viewer
 from eojev.sources.views import views_of
 from eojev.tasks.options import OptionMatcher
 from eojev.tasks.task import Task
@@ -57,14 +57,14 @@ class AgbdSource(Source):
         keys = [OPTICAL, COVER, BIOMASS, RADAR] if self._shows_radar else [OPTICAL, COVER, BIOMASS]
         self._groups: list[PatchGroup] = []
         for location in spec.locations:
-            self._groups += patch_groups(Path(location), keys, with_file_name=len(spec.locations) > 1)
+            self._groups += patch_groups(local_file(location), keys, with_file_name=len(spec.locations) > 1)
         sizes = [len(group) for group in self._groups]
         self._starts = np.cumsum([0, *sizes])
         if not len(self):
             raise InputError(f"{spec.locations[0]} holds no patches")
         # An open dataset keeps its chunk cache, so only the few in use stay open.
         self._dataset = functools.lru_cache(maxsize=10)(lambda group, key: self._groups[group].datasets.get(key))
-        self._matchers = {name: OptionMatcher(question) for name, question in task.questions.items()}
+        self._matchers = {name: OptionMatcher(question, uses_codes=True) for name, question in task.questions.items()}
 
         # Patches arrive as reflectance and decibels, so a plain one decides how all are shown.
         plain = {"s2": _optical(np.full((12, 2, 2), 0.1)), "sar": _radar(np.full((2, 2, 2), -10.0))}
@@ -101,10 +101,13 @@ class AgbdSource(Source):
                 labels[name] = key
         chip = replace(chip, labels=labels)
         size = (PIXEL_METRES, PIXEL_METRES)
-        return self.viewer.show_window(chip, scenes, scenes[0].grid, band_statistics, pixel_metres=size)
+        return self.viewer.show(chip, Look.at(scenes, scenes[0].grid), band_statistics, pixel_metres=size)
 
     def _fingerprints(self) -> dict[str, str]:
         return {"AGBD files": digest_of_files(self.spec.locations)}
+
+    def _files(self) -> dict[str, list[str]]:
+        return {"AGBD files": self.spec.locations}
 
     def _locate(self, index: int) -> tuple[int, int]:
         group = int(np.searchsorted(self._starts, index, side="right")) - 1

@@ -7,7 +7,8 @@ from pathlib import Path
 import h5py
 
 from eojev.core.errors import InputError
-from eojev.imagery.sensors import SENSORS, band_name
+from eojev.imagery.band_names import band_name
+from eojev.imagery.sensors import SENSORS
 
 OPTICAL = "S2_bands"
 RADAR = "ALOS_bands"

@@ -10,9 +10,11 @@ from odc.geo import CRS
 from odc.geo.geobox import GeoBox
 
 from d3_runtime import ImageError
+from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
 from eojev.imagery.scene import Scene
 from eojev.sources.chip import Chip
+from eojev.sources.revisions import revisions_of
 from eojev.sources.spec import SourceSpec
 from eojev.sources.tiling import Tiling
 from eojev.sources.viewer import Viewer
@@ -30,6 +32,10 @@ class SceneStack:
     @property
     def grid(self) -> GeoBox:
         return self.scenes[0].grid
+
+    @property
+    def dates(self) -> tuple[str | None, ...]:
+        return tuple(scene.product.date for scene in self.scenes)
 
 
 class Source(ABC):
@@ -66,6 +72,18 @@ class Source(ABC):
     def fingerprints(self) -> dict[str, str]:
         """Of the inputs' content, by name. They do not change when a file is moved or a URL is signed anew."""
         return self._fingerprints()
+
+    @cached_property
+    def revisions(self) -> dict[str, str]:
+        """Of the files behind the inputs, by name. Those that cannot be known are left out."""
+        files = self._files()
+        by_location = revisions_of([location for own in files.values() for location in own])
+        joined = {name: "".join(by_location[location] for location in own) for name, own in files.items()}
+        return {name: short_digest(revision) for name, revision in joined.items() if revision}
+
+    def _files(self) -> dict[str, list[str]]:
+        """The paths and URLs that all chips share."""
+        return {}
 
     @cached_property
     def chip_digests(self) -> pa.Array | None:

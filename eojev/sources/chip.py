@@ -30,11 +30,20 @@ class Chip:
     area_m2: float | None = None  # of valid ground that no other chip counts
     scene: int | None = None
     corner: tuple[int, int] | None = None  # row and column of a tile's first pixel in its scene
+    own_pixels: np.ndarray | None = None  # of its pictures, where the rest is a neighbour's ground or mirrored
     features: Mapping[FeatureSpec, np.ndarray] = field(default_factory=dict)  # what a head can learn from
 
     @property
     def images(self) -> list[Image.Image]:
         return [Image.fromarray(picture.pixels) for picture in self.pictures]
+
+    @property
+    def images_to_label(self) -> list[Image.Image]:
+        """With all that is not its own ground dimmed."""
+        if self.own_pixels is None:
+            return self.images
+        own = Image.fromarray(self.own_pixels)
+        return [Image.composite(image, image.point(_dimmed), own.resize(image.size)) for image in self.images]
 
     @property
     def pixel_count(self) -> int:
@@ -62,3 +71,8 @@ class Chip:
         for picture in self.pictures:
             joined.update(picture.pixels.data)
         return joined.digest()
+
+
+def _dimmed(level: int) -> int:
+    """Towards grey, since dark would pass for shadow."""
+    return 96 + level // 4

@@ -22,7 +22,7 @@ from eojev.sources.library import ImageLibrary, digests_of
 from eojev.sources.listing import list_images
 from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import SourceSpec
-from eojev.sources.viewer import Viewer
+from eojev.sources.viewer import Look, Viewer
 from eojev.sources.views import views_of
 from eojev.tasks.options import OptionMatcher
 from eojev.tasks.task import Task
@@ -71,7 +71,7 @@ class ImageSource(Source):
         size = grids.pixel_metres(grid)
         if self.crs and grid.crs and size:
             chip = replace(chip, geometry=in_degrees(grids.outline(grid), grid.crs))
-        return self.viewer.show_window(chip, scenes, grid, band_statistics, pixel_metres=size)
+        return self.viewer.show(chip, Look.at(scenes, grid), band_statistics, pixel_metres=size)
 
     def _fingerprints(self) -> dict[str, str]:
         return {"list of files": short_digest("\n".join(self._ids))}
@@ -93,7 +93,7 @@ class WholeViews(SceneSource):
         return replace(self._new_chip(index, self._stack.name), geometry=geometry, scene=0)
 
     def _fill(self, chip: Chip, band_statistics: bool) -> Chip:
-        return self.viewer.show_window(chip, self._stack.scenes, self._stack.grid, band_statistics)
+        return self.viewer.show(chip, Look.at(self._stack.scenes, self._stack.grid), band_statistics)
 
 
 def _check_size(scene: Scene) -> None:
@@ -115,7 +115,7 @@ def _labels_of_folders(files_in: Counter[str], task: Task) -> dict[str, dict[str
     labels: dict[str, dict[str, str]] = {folder: {} for folder in files_in}
     folders = [folder for folder in files_in if folder]
     for name, question in task.questions.items():
-        matcher = OptionMatcher(question)
+        matcher = OptionMatcher.for_labels(question, folders)
         keys = {folder: matcher.key_for(folder) for folder in folders}
         matched = {folder: key for folder, key in keys.items() if key}
         if 2 * len(matched) >= len(folders):

@@ -1,6 +1,5 @@
 """Many images that are each used whole, under renderings that they all share."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -13,19 +12,21 @@ from eojev.core.errors import RenderingError
 from eojev.core.names import distinct_names
 from eojev.core.progress import progress
 from eojev.imagery.locations import is_remote, suffix_of
+from eojev.imagery.options import RenderOptions
 from eojev.imagery.product import Product
-from eojev.imagery.recipes import Group, decide_renderings, kind_of, scenes_of
-from eojev.imagery.rendering import RenderOptions
+from eojev.imagery.recipes import Group, decide_renderings, identify, kind_of
 from eojev.imagery.scene import Scene
 from eojev.sources.inputs import InMemory, Input, open_input
+from eojev.sources.revisions import revisions_of
 
 FILES_SAMPLED = 48  # for each file extension
+LARGEST_DIGESTED_WHOLE = 4 * 2**20  # by `content_digest`
 
 
 class ImageLibrary:
     def __init__(self, images: Sequence[Input], options: RenderOptions) -> None:
         self._options = options
-        by_kind = _sample_by_kind(images)
+        by_kind = _sample_by_kind(images, options)
         renderings = decide_renderings([Group(products, options) for products in by_kind.values()])
         self._renderings = dict(zip(by_kind, renderings, strict=True))
         self.sampled: list[Scene] = []
@@ -37,20 +38,43 @@ class ImageLibrary:
             self.examples[f"files like {name}" if len(images) > 1 else name] = scenes[0]
 
     def open(self, image: Input) -> Scene:
-        product = open_input(image)
+        product = identify(open_input(image), self._options)
         if rendering := self._renderings.get(kind_of(product)):
             return Scene(product, rendering)
-        (scene,) = scenes_of([product], [self._options])
-        if scene.rendering.curve == "stretch":
+        (rendering,) = decide_renderings([Group([product], self._options)])
+        if rendering.curve == "stretch":
             raise RenderingError(f"{product.name} is stored unlike the other files; give --sensor or --range")
-        return scene
+        return Scene(product, rendering)
 
 
 def digests_of(chips: Sequence[Sequence[Input]]) -> pa.Array:
-    """For each chip, a digest of the content of its images."""
-    digest = functools.cache(_digest)
-    digests = ["".join(map(digest, images)) for images in progress(chips, "Checking files", delay=2)]
-    return pa.array(digests, pa.string())
+    """For each chip, a digest of its images, and after it the revisions of those that it does not cover whole."""
+    distinct = list(dict.fromkeys(image for images in chips for image in images))
+    digests = {image: _digest(image) for image in progress(distinct, "Checking files", delay=2)}
+    files = {image: _files_past_the_digest(image) for image in distinct}
+    revisions = revisions_of([file for own in files.values() for file in own])
+    found = []
+    for images in chips:
+        parts = [digests[image] for image in images] + [revisions[file] for image in images for file in files[image]]
+        found.append("".join(parts))
+    return pa.array(found, pa.string())
+
+
+def _files_past_the_digest(image: Input) -> list[str]:
+    if isinstance(image, InMemory):
+        return []
+    if is_remote(image):
+        return [image]
+    try:
+        if suffix_of(image) in (".vrt", ".json"):  # These name other files.
+            return [file for band in open_input(image).bands for file in band.raster.files()]
+        return [str(file) for file in _files_at(Path(image)) if file.stat().st_size > LARGEST_DIGESTED_WHOLE]
+    except (OSError, ImageError):
+        return []
+
+
+def _files_at(path: Path) -> list[Path]:
+    return [file for file in sorted(path.rglob("*")) if file.is_file()] if path.is_dir() else [path]
 
 
 def _digest(image: Input) -> str:
@@ -59,14 +83,12 @@ def _digest(image: Input) -> str:
             return open_input(image).lead.fingerprint
         if is_remote(image):
             return "remote"
-        path = Path(image)
-        files = sorted(path.rglob("*")) if path.is_dir() else [path]
-        return "".join(content_digest(file) for file in files if file.is_file())
+        return "".join(map(content_digest, _files_at(Path(image))))
     except (OSError, ImageError):
         return "unreadable"
 
 
-def _sample_by_kind(images: Sequence[Input]) -> dict[Hashable, list[Product]]:
+def _sample_by_kind(images: Sequence[Input], options: RenderOptions) -> dict[Hashable, list[Product]]:
     by_kind = defaultdict(list)
     for image in _spread(images):
         try:
@@ -74,6 +96,7 @@ def _sample_by_kind(images: Sequence[Input]) -> dict[Hashable, list[Product]]:
             product.bands[-1].sample()  # A file that breaks off must not stop the others from being measured.
         except ImageError:
             continue  # Its chip will say why.
+        product = identify(product, options)
         by_kind[kind_of(product)].append(product)
     return by_kind
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from d3_runtime import without_secrets
+from eojev.core.archives import is_archive
 from eojev.core.errors import InputError
 from eojev.imagery.band_files import band_folder
-from eojev.imagery.locations import IMAGE_SUFFIXES, is_remote
+from eojev.imagery.locations import IMAGE_SUFFIXES, NETCDF_SUFFIXES, is_remote
 from eojev.sources.inputs import InMemory, Input
 
 
@@ -48,7 +49,7 @@ def _local_images(location: str) -> tuple[Path, list[Path]]:
         root = next(parent for parent in path.parents if not glob.has_magic(str(parent)))
         images = []
         for hit in map(Path, sorted(glob.glob(location, recursive=True))):  # noqa: PTH207 (an absolute pattern)
-            if hit.is_dir() or hit.suffix.lower() in {*IMAGE_SUFFIXES, ".json"}:
+            if hit.is_dir() or is_archive(hit) or hit.suffix.lower() in {*IMAGE_SUFFIXES, *NETCDF_SUFFIXES, ".json"}:
                 images += _images_at(hit)
     else:
         raise InputError(f"cannot read {location}: no such file or folder")

@@ -42,4 +42,4 @@ def read_ahead(
                 most_reads = max(1, min(wanted, MOST_PIXELS_AHEAD // pixels))
             yield from chips
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)  # A read from a server that has stalled cannot be stopped.

@@ -11,6 +11,7 @@ import pyarrow as pa
 from d3_runtime import RequestError, render_value, unknown_name
 from eojev.core.digests import digest_of_files
 from eojev.core.errors import InputError
+from eojev.core.files import local_file
 from eojev.imagery.grids import pixel_metres
 from eojev.imagery.locations import JSON_LINES_SUFFIXES, is_remote, suffix_of
 from eojev.sources.base import Source
@@ -75,10 +76,13 @@ class RowSource(Source):
     def _fingerprints(self) -> dict[str, str]:
         return {"rows": digest_of_files(self.spec.locations)}
 
+    def _files(self) -> dict[str, list[str]]:
+        return {"rows": self.spec.locations}
+
 
 def _read_rows(locations: Sequence[str], task: Task) -> list[_Row]:
     rows: dict[str, _Row] = {}
-    for path in map(Path, locations):
+    for path in map(local_file, locations):
         for number, raw in json_lines(path):
             try:
                 row = _parse_row(raw, path, number, task)

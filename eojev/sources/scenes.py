@@ -9,6 +9,7 @@ from odc.geo import CRS
 from odc.geo.geobox import GeoBox
 
 from eojev.core.errors import InputError
+from eojev.core.progress import progress
 from eojev.imagery import grids
 from eojev.imagery.product import Product
 from eojev.imagery.projection import WGS84, in_degrees
@@ -17,8 +18,10 @@ from eojev.imagery.scene import Scene
 from eojev.sources.base import SceneStack, Source
 from eojev.sources.inputs import open_input
 from eojev.sources.listing import list_images
+from eojev.sources.overlaps import Overlaps
 from eojev.sources.spec import SourceSpec
-from eojev.sources.vectors import Vectors, read_vectors
+from eojev.sources.vector_files import read_vectors
+from eojev.sources.vectors import Vectors
 from eojev.sources.viewer import Viewer
 from eojev.sources.views import View, views_of
 from eojev.tasks.task import Task
@@ -33,7 +36,7 @@ class SceneSource(Source):
         super().__init__(spec, task)
         inputs = spec.inputs if spec.names else list_images(spec.inputs).values()
         self.aoi = read_vectors(spec.aoi) if spec.aoi else None
-        products = [open_input(each) for each in inputs]
+        products = [open_input(each) for each in progress(inputs, "Opening scenes", delay=2)]
         views = views_of(spec, task)
         area = _area_to_sample(self.aoi or focus, products)
         if spec.names:
@@ -43,14 +46,25 @@ class SceneSource(Source):
             self.stacks = _stack_of_each(products, views, area)
             self.viewer = Viewer(spec, views, {stack.name: stack.scenes for stack in self.stacks})
         self.crs = _shared_crs(self.stacks)
+        self.overlaps = Overlaps([stack.grid for stack in self.stacks], [stack.dates for stack in self.stacks])
         for stack in self.stacks:
             if spec.max_cloud is not None and not any(scene.cloud_band for scene in stack.scenes):
-                raise InputError(f"--max-cloud needs a cloud mask, and {stack.name} has no band SCL or QA_PIXEL")
+                raise InputError(f"--max-cloud needs a cloud mask, and {stack.name} has no band SCL, QA_PIXEL or Fmask")
 
-    def _fingerprints(self) -> dict[str, str]:
+    def _scenes_by_title(self) -> dict[str, Scene]:
         titles = [title for title, _ in self.viewer.renderings]
         scenes = [scene for stack in self.stacks for scene in stack.scenes]
-        found = {title: scene.fingerprint for title, scene in zip(titles, scenes, strict=True)}
+        return dict(zip(titles, scenes, strict=True))
+
+    def _files(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for title, scene in self._scenes_by_title().items():
+            by_band = scene.files()
+            found |= {f"{title} {band}" if len(by_band) > 1 else title: files for band, files in by_band.items()}
+        return found
+
+    def _fingerprints(self) -> dict[str, str]:
+        found = {title: scene.fingerprint for title, scene in self._scenes_by_title().items()}
         if self.aoi:
             found["area of interest"] = self.aoi.fingerprint()
         return found
@@ -94,19 +108,18 @@ def _shared_crs(stacks: Sequence[SceneStack]) -> CRS | None:
 def _area_to_sample(focus: Vectors | None, products: Sequence[Product]) -> GeoBox | None:
     if focus is None:
         return None
-    near = []
+    near = []  # each product that has any of the focus, with the bounds of that
     for product in products:
-        shapes = focus.overlapping(product.lead.grid)
+        _, shapes = focus.clipped_to(product.lead.grid)
         if len(shapes):
-            near.append((product.lead.grid, shapes))
+            near.append((product.lead.grid, shapely.total_bounds(shapes)))
     if not near:
         raise focus.nothing_overlaps(products[0].name, products[0].lead.grid)
     extents = {tuple(grid.boundingbox) for grid, _ in near}
     if len(extents) > 1 and len(products) > 2:
         return None
-    grid, shapes = near[0]
-    with_room = shapely.box(*shapely.total_bounds(shapes)).buffer(PIXELS_SAMPLED_AROUND * grid.transform.a)
-    return grids.cropped_to(grid, with_room.bounds)
+    grid, bounds = near[0]
+    return grids.cropped_to(grid, shapely.box(*bounds).buffer(PIXELS_SAMPLED_AROUND * grid.transform.a).bounds)
 
 
 def _check_same_ground(first: Scene, other: Scene) -> None:

@@ -13,7 +13,7 @@ from eojev.core.errors import InputError, validating_input
 from eojev.core.files import PathLike
 from eojev.imagery.grids import pixel_metres
 from eojev.imagery.locations import IMAGE_SUFFIXES, is_remote
-from eojev.imagery.rendering import BandsLike, RangeLike, RenderOptions
+from eojev.imagery.options import BandsLike, RangeLike, RenderOptions
 from eojev.sources.inputs import InMemory, Input, SourceLike, absolute, parse_inputs
 
 ALL_VIEWS = ""

@@ -1,10 +1,12 @@
 """A regular grid of chips over scenes."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
 import rasterio.features
 import shapely
+from odc.geo.geobox import GeoBox
 
 from eojev.core.errors import InputError
 from eojev.imagery import grids
@@ -13,9 +15,11 @@ from eojev.sources.chip import Chip
 from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import SourceSpec
 from eojev.sources.tiling import DOWN, Tiling
+from eojev.sources.viewer import Look
 from eojev.tasks.task import Task
 
 LARGEST_TILE = 4096
+MOST_TILES = 20_000_000
 PIXELS_CACHED = 1_500_000  # for each reading thread
 
 
@@ -23,12 +27,14 @@ class TileSource(SceneSource):
     def __init__(self, spec: SourceSpec, task: Task) -> None:
         super().__init__(spec, task)
         self.tilings = [_tiling_of(stack, spec) for stack in self.stacks]
-        self._areas = [shapely.union_all(self.aoi.on(stack.grid)) if self.aoi else None for stack in self.stacks]
+        self._areas = [self.aoi.area_on(stack.grid) if self.aoi else None for stack in self.stacks]
+        self._refuse_too_many()
         self._cells = [
             _in_reading_order(tiling.cells(area), tiling, stack)
             for tiling, area, stack in zip(self.tilings, self._areas, self.stacks, strict=True)
         ]
         self._starts = np.cumsum([0, *map(len, self._cells)])
+        self._neighbours = functools.lru_cache(maxsize=16)(self._earlier_neighbours)
         self.chip_metres = grids.side_metres(self.tilings[0].grid, self.tilings[0].size)
 
     def __len__(self) -> int:
@@ -45,18 +51,45 @@ class TileSource(SceneSource):
     def _fill(self, chip: Chip, band_statistics: bool) -> Chip:
         scene, row, col = self._locate(chip.index)
         tiling, area = self.tilings[scene], self._areas[scene]
-        grid = tiling.window(row, col)
-        counted = tiling.own_pixels(row, col)
+        look = Look.at(self.stacks[scene].scenes, tiling.window(row, col))
+        counted = look.valid & tiling.own_pixels(row, col)
         if area is not None and area.area:
-            part = area.intersection(grids.outline(grid))
-            counted &= rasterio.features.geometry_mask([part], counted.shape, grid.transform, invert=True)
-        scenes = self.stacks[scene].scenes
-        return self.viewer.show_window(chip, scenes, grid, band_statistics, counted=counted, square=True)
+            counted &= _pixels_in(area, look.grid)
+        if len(self.stacks) > 1:
+            counted = self._without_counted_ground(counted, look.grid, scene)
+        return self.viewer.show(chip, look, band_statistics, counted=counted, shift=tiling.shift_inside(row, col))
+
+    def _without_counted_ground(self, counted: np.ndarray, grid: GeoBox, scene: int) -> np.ndarray:
+        """Where scenes overlap, ground belongs to the first that has valid pixels of it."""
+        for stack, outline in self._neighbours(scene):
+            if counted.any() and outline.intersects(grids.outline(grid)):
+                counted = counted & ~Look.at(stack.scenes, grid).valid
+        return counted
+
+    def _earlier_neighbours(self, scene: int) -> list[tuple[SceneStack, shapely.Geometry]]:
+        stacks = [self.stacks[other] for other in self.overlaps.earlier_in_its_mosaic(scene)]
+        return [(stack, grids.outline_on(stack.grid, self.stacks[scene].grid)) for stack in stacks]
+
+    def _refuse_too_many(self) -> None:
+        count = sum(tiling.rough_count(area) for tiling, area in zip(self.tilings, self._areas, strict=True))
+        if count > MOST_TILES:
+            option = "--stride" if self.spec.stride else "--tile"
+            raise InputError(
+                f"that would make about {count:,} chips, and a run takes {MOST_TILES:,}; "
+                f"give a larger {option}, or an --aoi"
+            )
 
     def _locate(self, index: int) -> tuple[int, int, int]:
         scene = int(np.searchsorted(self._starts, index, side="right")) - 1
         row, col = self._cells[scene][index - self._starts[scene]].tolist()
         return scene, row, col
+
+
+def _pixels_in(area: shapely.Geometry, grid: GeoBox) -> np.ndarray:
+    part = area.intersection(grids.outline(grid))
+    if not part.area:
+        return np.zeros(grid.shape.yx, bool)
+    return rasterio.features.geometry_mask([part], grid.shape.yx, grid.transform, invert=True)
 
 
 def _tiling_of(stack: SceneStack, spec: SourceSpec) -> Tiling:
@@ -74,7 +107,7 @@ def _tiling_of(stack: SceneStack, spec: SourceSpec) -> Tiling:
 
 def _in_reading_order(cells: np.ndarray, tiling: Tiling, stack: SceneStack) -> np.ndarray:
     """Finish each of the file's blocks before moving on, so that a small cache is enough to decode it once."""
-    block_height = stack.scenes[0].shown[0].raster.header.block_height
+    block_height, _ = stack.scenes[0].shown[0].raster.header.block_shape
     fits_the_cache = block_height * tiling.grid.width <= PIXELS_CACHED
     rows_per_block = 1 if fits_the_cache else max(1, block_height // tiling.stride[DOWN])
     rows, cols = cells.T

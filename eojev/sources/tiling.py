@@ -10,11 +10,12 @@ from odc.geo.geobox import GeoBox
 from eojev.imagery import grids
 
 ACROSS, DOWN = 0, 1
+TILES_TESTED_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """The tiles of one scene. Those at its right and bottom edge are partly empty, and keep the ground scale."""
+    """The tiles of one scene. Those at its right and bottom edge reach past it, and keep the ground scale."""
 
     grid: GeoBox
     size: tuple[int, int]  # across and down, in pixels
@@ -40,6 +41,24 @@ class Tiling:
         height = min(self.size[DOWN], self.grid.height - top)
         return grids.window(self.grid, left, top, width, height)
 
+    def shift_inside(self, row: int, col: int) -> tuple[int, int]:
+        """How many pixels up and to the left a tile must move to lie in the scene, as far as that has room."""
+        top, left = self.corner(row, col)
+        past_the_bottom = top + self.size[DOWN] - self.grid.height
+        past_the_right = left + self.size[ACROSS] - self.grid.width
+        return min(top, max(0, past_the_bottom)), min(left, max(0, past_the_right))
+
+    def rough_count(self, area: shapely.Geometry | None) -> int:
+        """Of `cells(area)`, without listing them."""
+        everywhere = self.count(DOWN) * self.count(ACROSS)
+        if area is None:
+            return everywhere
+        inside = area.intersection(grids.outline(self.grid))
+        pixel = self.grid.transform.a
+        reach = self.size[ACROSS] * pixel
+        ground = inside.area + inside.length * reach + shapely.get_num_geometries(inside) * reach**2
+        return min(everywhere, round(ground / abs(self.grid.transform.determinant) / math.prod(self.stride)))
+
     def own_pixels(self, row: int, col: int) -> np.ndarray:
         """Of overlapping tiles, each owns up to where the next begins."""
         height = self.size[DOWN] if row == self.count(DOWN) - 1 else self.stride[DOWN]
@@ -59,8 +78,13 @@ class Tiling:
 
     def _cells_touching(self, part: shapely.Geometry) -> np.ndarray:
         left, top, right, bottom = grids.pixel_bounds(self.grid, part.bounds)
-        rows, cols = np.meshgrid(self._near(DOWN, top, bottom), self._near(ACROSS, left, right), indexing="ij")
-        rows, cols = rows.ravel(), cols.ravel()
+        rows, cols = self._near(DOWN, top, bottom), self._near(ACROSS, left, right)
+        some_rows = np.array_split(rows, 1 + len(rows) * len(cols) // TILES_TESTED_AT_ONCE)
+        return np.concatenate([self._those_touching(part, some, cols) for some in some_rows])
+
+    def _those_touching(self, part: shapely.Geometry, of_rows: np.ndarray, of_cols: np.ndarray) -> np.ndarray:
+        rows = np.repeat(of_rows, len(of_cols))
+        cols = np.tile(of_cols, len(of_rows))
         tops, lefts = rows * self.stride[DOWN], cols * self.stride[ACROSS]
         # A hair inside each tile, so that one which only borders on a polygon is left out.
         inset = 1e-3 if part.area else 0

@@ -1,7 +1,7 @@
 """Turns the scenes under a chip into what the model is shown, and into the features that need no model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from odc.geo.geobox import GeoBox
@@ -10,6 +10,7 @@ from PIL import Image
 from d3_runtime import Picture
 from eojev.core.features import COLOUR, FeatureSpec
 from eojev.imagery import grids
+from eojev.imagery.mirror import mirrored_into_gaps
 from eojev.imagery.rendering import Rendering
 from eojev.imagery.scene import Scene
 from eojev.imagery.statistics import colour_statistics
@@ -18,6 +19,32 @@ from eojev.sources.chip import Chip
 from eojev.sources.spec import SourceSpec
 from eojev.sources.views import View
 from eojev.tasks.state import StateWriter
+
+
+@dataclass(frozen=True)
+class Look:
+    """The pixels of one grid, from a scene for each view."""
+
+    scenes: Sequence[Scene]
+    grid: GeoBox
+    pictures: tuple[np.ndarray, ...]
+    masks: tuple[np.ndarray, ...]  # where each picture is valid
+    valid: np.ndarray  # where all are
+
+    @classmethod
+    def at(cls, scenes: Sequence[Scene], grid: GeoBox) -> "Look":
+        pictures, masks = zip(*(scene.read(grid) for scene in scenes), strict=True)
+        return cls(scenes, grid, pictures, masks, np.logical_and.reduce(masks))
+
+    def clouds(self) -> np.ndarray:
+        """Where the mask of any view has cloud."""
+        found = [scene.clouds(self.grid) for scene in self.scenes if scene.cloud_band]
+        return np.logical_or.reduce([np.zeros_like(self.valid), *found])
+
+    def cloud_share(self) -> float:
+        with_masks = [scene for scene in self.scenes if scene.cloud_band]
+        # If none has a mask, asking one for its clouds raises the error that says so.
+        return max(scene.clouds(self.grid)[self.valid].mean() for scene in with_masks or self.scenes)
 
 
 class Viewer:
@@ -32,7 +59,7 @@ class Viewer:
         for name, scenes in examples.items():
             for view, scene in zip(views, scenes, strict=True):
                 title = ", ".join(part for part in (name, view.name) if part)
-                self.renderings.append((title, scene.rendering))
+                self.renderings.append((title, scene.reported(spec.cuts_chips)))
                 seen = self.appearance.get(view.name, [])
                 self.appearance[view.name] = sorted({*seen, scene.rendering.appearance()})
             for feature in self._measured(scenes):
@@ -40,45 +67,44 @@ class Viewer:
         # A file whose bands are unlike these gets no statistics: they would mean something else.
         self.band_features = list(band_features.values())
 
-    def show_window(
+    def show(
         self,
         chip: Chip,
-        scenes: Sequence[Scene],
-        grid: GeoBox,
+        look: Look,
         band_statistics: bool,
         *,
         counted: np.ndarray | None = None,
-        square: bool = False,
+        shift: tuple[int, int] = (0, 0),
         pixel_metres: tuple[float, float] | None = None,
     ) -> Chip:
-        """`chip` with the pixels of `grid`, from a scene for each view.
+        """`chip` with the pictures of `look`. Its area, validity and statistics are those of its own pixels.
 
-        `counted` marks the pixels whose area is this chip's to count. `square` is for a chip that is square on the
-        ground: its pictures become square also where its pixels are not.
+        `counted` marks the valid pixels whose area is this chip's to count. `shift` moves what the model sees up and to
+        the left, from past a scene's edge onto the ground beside it.
         """
-        pictures, masks = zip(*(scene.read(grid) for scene in scenes), strict=True)
-        valid = np.logical_and.reduce(masks)
+        scenes, grid, valid = look.scenes, look.grid, look.valid
+        counted = valid if counted is None else counted
         size = pixel_metres or grids.pixel_metres(grid)
-        own_pixels = np.count_nonzero(valid if counted is None else valid & counted)
-        area = own_pixels * size[0] * size[1] if size else None
+        pixel_area = grids.mean_pixel_area(grid, counted, size)
+        area = None if pixel_area is None else np.count_nonzero(counted) * pixel_area
         valid_fraction = np.count_nonzero(valid) / valid.size
         chip = replace(chip, valid_fraction=valid_fraction, area_m2=area)
         if not valid_fraction:
             return chip.without_data("no valid pixels")
         if valid_fraction < self._spec.min_valid:
             return chip.without_data("too few valid pixels")
-        if self._spec.max_cloud is not None and _cloud_share(scenes, grid, valid) > self._spec.max_cloud:
+        if self._spec.max_cloud is not None and look.cloud_share() > self._spec.max_cloud:
             return chip.without_data("too cloudy")
 
-        features = {COLOUR: colour_statistics(pictures, valid)}
+        features = {COLOUR: colour_statistics(look.pictures, valid)}
         if band_statistics:
             for feature, scene in self._measured(scenes).items():
                 if feature in self.band_features:
                     features[feature] = scene.band_statistics(grid)
-        if square and grid.width != grid.height:
-            pictures = tuple(map(_squared, pictures))
-        state = self.state_writer.write(chip.state, scenes, size)
-        return replace(chip, pictures=tuple(map(Picture.of, pictures)), state=state, features=features)
+        chip = replace(chip, state=self.state_writer.write(chip.state, scenes, size), features=features)
+        if self._spec.cuts_chips:
+            return _with_cut_pictures(chip, look, shift)
+        return replace(chip, pictures=tuple(map(Picture.of, look.pictures)))
 
     def show_whole(self, chip: Chip, scenes: Sequence[Scene], band_statistics: bool) -> Chip:
         """`chip` with any number of unrelated images, each on its own grid."""
@@ -102,12 +128,19 @@ class Viewer:
         }
 
 
-def _cloud_share(scenes: Sequence[Scene], grid: GeoBox, valid: np.ndarray) -> float:
-    with_masks = [scene for scene in scenes if scene.cloud_band]
-    # If none has a mask, asking one for its clouds raises the error that says so.
-    return max(scene.clouds(grid)[valid].mean() for scene in with_masks or scenes)
+def _with_cut_pictures(chip: Chip, look: Look, shift: tuple[int, int]) -> Chip:
+    """Full of ground, and square also where the pixels are not square on the ground."""
+    up, left = shift
+    shown = Look.at(look.scenes, look.grid.translate_pix(-left, -up)) if up or left else look
+    pictures = [_squared(mirrored_into_gaps(*pair)) for pair in zip(shown.pictures, shown.masks, strict=True)]
+    # The rows and columns that the shift drops lay past the edge, so none of them is valid.
+    own = None if look.valid.all() else np.roll(look.valid, shift, axis=(0, 1))
+    return replace(chip, pictures=tuple(map(Picture.of, pictures)), own_pixels=own)
 
 
 def _squared(pixels: np.ndarray) -> np.ndarray:
-    side = max(pixels.shape[:2])
+    height, width, _ = pixels.shape
+    if height == width:
+        return pixels
+    side = max(height, width)
     return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from eojev.core.errors import InputError
-from eojev.imagery.rendering import RenderOptions
+from eojev.imagery.options import RenderOptions
 from eojev.sources.spec import ALL_VIEWS, SourceSpec
 from eojev.tasks.task import Task
 

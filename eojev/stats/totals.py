@@ -57,33 +57,39 @@ def number_total(
     confidence: float,
 ) -> Total:
     """The sum of weight times true value: that of the predictions, corrected by their audited errors."""
-    guessed = weights * predicted
     seen = weights[audit] * truth
     if audit.all():
         exact = float(seen.sum())
         return Total(exact, exact, exact)
     nonzero = int(np.count_nonzero(truth))
     is_sparse = nonzero < min(FEWEST_NONZERO, len(truth) / 2)
-    trust = 0.0 if is_sparse else _trust_in(guessed[audit], seen)
-    errors = seen - trust * guessed[audit]
-    estimate = trust * guessed.sum() + len(weights) * errors.mean()
+    # A ratio estimate: that a sliver holds little is known from its weight, and is no error to learn from the audit.
+    audited = weights[audit] if weights[audit].any() else np.full(len(truth), weights.mean())
+    trust = 0.0 if is_sparse else _trust_in(predicted[audit], truth, audited)
+    misses = truth - trust * predicted[audit]
+    bias = np.average(misses, weights=audited)
+    estimate = trust * (weights @ predicted) + bias * weights.sum()
+    errors = audited * (misses - bias) * weights.mean() / audited.mean()
     finite_population_factor = math.sqrt(1 - audit.mean())
     reach = len(weights) * finite_population_factor * (np.array(mean_interval(errors, confidence)) - errors.mean())
     if is_sparse:
         # Mostly zeros: how many chips count at all is then the main doubt, and the sample's spread does not show it.
         share = nonzero / len(truth)
-        fewest, most = share_interval(nonzero, len(truth), confidence)
+        fewest, highest = share_interval(nonzero, len(truth), confidence)
         reach[0] = min(reach[0], abs(estimate) * (fewest / share - 1) if nonzero else 0)
-        reach[1] = math.hypot(reach[1], (most - share) * weights[~audit].sum() * max(truth.max(), quantity.edges[1]))
+        unseen = (highest - share) * weights[~audit].sum() * max(truth.max(), quantity.edges[1])
+        reach[1] = math.hypot(reach[1], unseen)
     least = seen.sum() if quantity.floor == 0 else -math.inf
-    return Total(*np.maximum([estimate, *(estimate + reach)], least).tolist())
+    most = seen.sum() + quantity.ceiling * weights[~audit].sum() if quantity.ceiling < math.inf else math.inf
+    return Total(*np.clip([estimate, *(estimate + reach)], least, most).tolist())
 
 
-def _trust_in(guessed: np.ndarray, seen: np.ndarray) -> float:
+def _trust_in(predicted: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
     """Predictions count only as far as they follow the labels, so a useless model costs nothing."""
-    if not guessed.var():
+    if not np.ptp(predicted[weights > 0]):
         return 0.0
-    slope = np.mean((guessed - guessed.mean()) * seen) / guessed.var()
+    spread = weights * (predicted - np.average(predicted, weights=weights))
+    slope = spread @ (weights * (truth - np.average(truth, weights=weights))) / (spread @ spread)
     return float(np.clip(slope, 0, 1))
 
 

@@ -41,6 +41,14 @@ class Backdrop:
         Image.fromarray(shown.read_rgba(grid)).save(file, "png", pnginfo=text, compress_level=3)
         return cls(file.getvalue())
 
+    @property
+    def is_whole(self) -> bool:
+        try:
+            Image.open(io.BytesIO(self.png)).verify()
+        except (OSError, SyntaxError):
+            return False
+        return True
+
     def decode(self) -> tuple[np.ndarray, GeoBox]:
         with Image.open(io.BytesIO(self.png)) as image:
             return np.array(image), GridRecord.model_validate_json(image.info["grid"]).to_geobox()

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from eojev.core.errors import RunError
 from eojev.core.features import FeatureSpec
 from eojev.sources.chip import Chip
+from eojev.store.table import reading_a_part
 
 BLOCK_ROWS = 256  # A block's matrix in float64 then stays in the processor's cache.
 
@@ -164,11 +164,8 @@ def feature_file(path: Path) -> FeaturePart:
 
 
 def _mapped(path: Path, _: Collection[FeatureSpec]) -> pa.Table:
-    try:
-        with pa.memory_map(str(path)) as file:
-            return pa.ipc.open_file(file).read_all()
-    except (pa.ArrowException, OSError) as error:
-        raise RunError(f"cannot read the features in {path}: {error}") from None
+    with reading_a_part(path), pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all()
 
 
 def _whole(table: pa.Table, _: Collection[FeatureSpec]) -> pa.Table:

@@ -7,18 +7,16 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from eojev.core.differences import changes, option_changes
-from eojev.core.errors import InputError
 from eojev.core.features import COLOUR, FeatureSpec
 from eojev.imagery.grid_record import GridRecord
-from eojev.imagery.rendering import Rendering, RenderOptions
+from eojev.imagery.options import RenderOptions
+from eojev.imagery.rendering import Rendering
 from eojev.sources.base import Source
-from eojev.sources.inputs import SourceLike
-from eojev.sources.kinds import open_source
 from eojev.sources.spec import SourceSpec
 from eojev.store.identity import ModelIdentity, arithmetic_changes, model_changes
 from eojev.store.plan import Plan
 from eojev.tasks.questions import TaskQuestion, question_changes
-from eojev.tasks.task import Task, TaskView
+from eojev.tasks.task import TaskView
 
 
 class SceneRecord(BaseModel):
@@ -39,7 +37,7 @@ class SceneRecord(BaseModel):
             grid=GridRecord.of(stack.grid),
             tile=tiling.size if tiling else None,
             stride=tiling.stride if tiling else None,
-            dates=tuple(each.product.date for each in stack.scenes),
+            dates=stack.dates,
         )
 
 
@@ -59,7 +57,7 @@ class Manifest(BaseModel):
     fingerprints: dict[str, str]
     renderings: list[tuple[str, Rendering]]  # as decided
     appearance: dict[str, list[str]]
-    edge_fill: Literal["black"] = "black"  # what a chip shows past the edge of its scene
+    edge_fill: Literal["black", "ground"] = "black"  # what its chips show where there is no data
     features: list[FeatureSpec]  # all of the source's, and the model's under the plan. The parts say which are stored.
     derived_labels: dict[str, str]
     chips: int
@@ -79,6 +77,7 @@ class Manifest(BaseModel):
             fingerprints=source.fingerprints,
             renderings=source.viewer.renderings,
             appearance=source.viewer.appearance,
+            edge_fill="ground",
             features=[COLOUR, *source.viewer.band_features],
             derived_labels=dict(source.derived_labels),
             chips=len(source),
@@ -92,6 +91,11 @@ class Manifest(BaseModel):
         """That of the first scene, in pixels, if the run is tiled."""
         return self.scenes[0].tile if self.scenes else None
 
+    @property
+    def pads_with_black(self) -> bool:
+        """Such a run may also have counted ground twice. Resuming it mends both."""
+        return self.edge_fill == "black"
+
     def with_models(self, model: ModelIdentity, escalation: ModelIdentity | None = None) -> "Manifest":
         features = [*self.features, *self.plan.model_features(model.fingerprint)]
         return self.model_copy(update={"model": model, "escalation": escalation, "features": features})
@@ -101,14 +105,6 @@ class Manifest(BaseModel):
             return self
         model = self.model.model_copy(update={"arithmetic": earlier.model.arithmetic})
         return self.model_copy(update={"model": model})
-
-    def reopen_source(self, moved_to: SourceLike | None = None) -> Source:
-        """The imagery of the run, which must be unchanged."""
-        spec = self.source if moved_to is None else self.source.with_inputs(moved_to)
-        source = open_source(spec, Task(self.state, self.questions, self.render, self.views))
-        for difference in self.source_differences(Manifest.of(source)):
-            raise InputError(f"the imagery is not that of the run: {difference}")
-        return source
 
     def differences(self, now: "Manifest") -> Iterator[str]:
         """Each way in which `now` would give other results. Where the files lie is not one."""
@@ -125,6 +121,13 @@ class Manifest(BaseModel):
         yield from feature_changes(computed, now.features)
 
     def source_differences(self, now: "Manifest") -> Iterator[str]:
+        yield from self.input_differences(now)
+        yield from self.rendering_differences(now)
+        for record, again in zip(self.scenes, now.scenes, strict=False):
+            if record.grid.to_geobox() != again.grid.to_geobox():
+                yield f"{record.name} has another size or position"
+
+    def input_differences(self, now: "Manifest") -> Iterator[str]:
         yield from option_changes(self.source, now.source, ["tile", "stride", "margin", "min_valid", "max_cloud"])
         yield from changes("the views", ", ".join(self.source.names), ", ".join(now.source.names))
         if list(self.fingerprints) != list(now.fingerprints):
@@ -133,13 +136,12 @@ class Manifest(BaseModel):
             for name, digest in self.fingerprints.items():
                 if now.fingerprints[name] != digest:
                     yield f"the source has changed: {name}"
+        yield from changes("the number of chips", self.chips, now.chips)
+
+    def rendering_differences(self, now: "Manifest") -> Iterator[str]:
         for (name, before), (_, after) in zip(self.renderings, now.renderings, strict=False):
             if before.model_dump(exclude={"reasons"}) != after.model_dump(exclude={"reasons"}):
                 yield from changes(f"the rendering of {name}", before.describe(), after.describe())
-        for record, again in zip(self.scenes, now.scenes, strict=False):
-            if record.grid.to_geobox() != again.grid.to_geobox():
-                yield f"{record.name} has another size or position"
-        yield from changes("the number of chips", self.chips, now.chips)
 
 
 def feature_changes(before: Iterable[FeatureSpec], after: Iterable[FeatureSpec]) -> Iterator[str]:

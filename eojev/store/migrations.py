@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from eojev.core.features import FeatureSpec
 from eojev.store.features import FeaturePart, column_name, feature_column, stored_dtype
+from eojev.store.table import reading_a_part
 
 Stored = dict[str, Any]
 
@@ -31,9 +32,13 @@ def migrate(stored: Stored) -> Stored:
     return stored
 
 
-def earlier_feature_part(path: Path) -> FeaturePart | None:
+def earlier_feature_file(path: Path) -> Path:
     """What version 1 wrote in place of the feature file `path`. Parts are never rewritten, so a run can hold both."""
-    earlier = path.with_suffix(".parquet")
+    return path.with_suffix(".parquet")
+
+
+def earlier_feature_part(path: Path) -> FeaturePart | None:
+    earlier = earlier_feature_file(path)
     return functools.partial(_features_from_1, earlier) if earlier.exists() else None
 
 
@@ -87,7 +92,7 @@ def _spec_from_1(name: str, encoder: str | None, band_names: Mapping[str, list[s
 
 def _features_from_1(path: Path, specs: Collection[FeatureSpec]) -> pa.Table:
     """Version 1 has a column for each feature's name, with each chip's vector as bytes."""
-    with pq.ParquetFile(path) as file:
+    with reading_a_part(path), pq.ParquetFile(path) as file:
         present = [spec for spec in specs if spec.name in file.schema_arrow.names]
         stored = file.read(["chip", *(spec.name for spec in present)])
     columns = {"chip": stored["chip"]}

@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eojev.core.errors import RunError
 from eojev.core.names import distinct_names
 from eojev.store.features import FeatureStore
 from eojev.store.manifest import Manifest
-from eojev.store.table import SCHEMA
+from eojev.store.table import SCHEMA, read_parquet, reading_a_part
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,7 @@ def assemble(files: Sequence[Path], attributes_file: Path | None, manifest: Mani
     if not np.array_equal(order, np.arange(len(table))):
         table = table.take(order)
     if attributes_file:
-        attributes = pq.read_table(attributes_file).take(table["chip"])
+        attributes = read_parquet(attributes_file).take(table["chip"])
         for name, column in zip(distinct_names(attributes.column_names, SCHEMA.names), attributes.columns, strict=True):
             table = table.append_column(name, column)
     return table if manifest.crs else table.drop_columns("geometry")
@@ -54,7 +53,6 @@ def assemble(files: Sequence[Path], attributes_file: Path | None, manifest: Mani
 
 def read_parts(files: Sequence[Path], columns: list[str]) -> Iterator[pa.Table]:
     for path in files:
-        try:
-            yield pq.ParquetFile(path).read(columns)
-        except (pa.ArrowException, OSError):
-            raise RunError(f"{path} is damaged; delete it, and the same `eojev run` computes its chips again") from None
+        with reading_a_part(path):
+            table = pq.ParquetFile(path, page_checksum_verification=True).read(columns)
+        yield table.replace_schema_metadata()

@@ -1,7 +1,8 @@
 """The results table: one row for each chip and question."""
 
+import contextlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pyproj
 
+from eojev.core.errors import RunError
 from eojev.core.files import replacing
 from eojev.sources.chip import Chip
 from eojev.tasks.quantity import UNCALIBRATED
@@ -158,4 +160,21 @@ def write_parquet(table: pa.Table, path: Path, crs: str | None = None) -> None:
         geo = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": column}}
         table = table.replace_schema_metadata({"geo": json.dumps(geo)})
     with replacing(path) as partial:
-        pq.write_table(table, partial, compression="zstd")
+        pq.write_table(table, partial, compression="zstd", write_page_checksum=True)
+
+
+def read_parquet(path: Path) -> pa.Table:
+    """One of a run's small tables."""
+    try:
+        return pq.read_table(path, page_checksum_verification=True)
+    except (pa.ArrowException, OSError):
+        raise RunError(f"{path} is damaged; restore it from a copy, or delete it") from None
+
+
+@contextlib.contextmanager
+def reading_a_part(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError):
+        state = "damaged" if path.exists() else "missing"
+        raise RunError(f"{path} is {state}; the same `eojev run` computes its chips again") from None

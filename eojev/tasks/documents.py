@@ -1,5 +1,6 @@
 """YAML and JSON as people type them: words stay words, and a repeated key is an error, not a silent loss."""
 
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -9,22 +10,28 @@ from typing import Any
 import yaml
 
 from eojev.core.errors import InputError
+from eojev.core.text import read_text
 
+MOST_EXPANDED = 1_000_000
 _JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9]\d*)(\.\d+)?")
 
 
 def read_document(path: Path) -> Any:
+    text = read_text(path)
     try:
         if path.suffix.lower() == ".json":
-            return _parse_json(path.read_bytes())
-        return _plain(yaml.compose(path.read_bytes(), yaml.SafeLoader))
+            return _parse_json(text)
+        root = yaml.compose(text, yaml.SafeLoader)
+        if _expanded_size(root, {}) > len(text) + MOST_EXPANDED:
+            raise ValueError(f"its aliases expand to more than {MOST_EXPANDED:,} characters")
+        return _plain(root)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         has_tab = "'\\t'" in str(error.problem)
         hint = "indent with spaces" if has_tab else "check the indents, and quote text with { or :"
         raise InputError(f"{path}: {line}{error.problem}; {hint}") from None
-    except (yaml.reader.ReaderError, UnicodeDecodeError):
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{path} is not plain text: {error.reason}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply") from None
     except ValueError as error:
@@ -33,15 +40,9 @@ def read_document(path: Path) -> Any:
 
 def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each line's number and object."""
-    try:
-        with path.open(encoding="utf-8-sig") as lines:
-            for number, line in enumerate(lines, 1):
-                if line.strip():
-                    yield number, _object_on(line, f"{path}, line {number}")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
+        if line.strip():
+            yield number, _object_on(line, f"{path}, line {number}")
 
 
 def _object_on(line: str, place: str) -> dict[str, Any]:
@@ -54,7 +55,7 @@ def _object_on(line: str, place: str) -> dict[str, Any]:
     return row
 
 
-def _parse_json(text: str | bytes) -> Any:
+def _parse_json(text: str) -> Any:
     return json.loads(text, object_pairs_hook=_without_repeats)
 
 
@@ -65,6 +66,16 @@ def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"the key {key!r} is repeated")
         mapping[key] = value
     return mapping
+
+
+def _expanded_size(node: yaml.Node | None, known: dict[int, int]) -> int:
+    """About as many characters as `node` has with its aliases written out. Each is measured only once."""
+    if node is None or isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1 if node else 0
+    if id(node) not in known:
+        children = node.value if isinstance(node, yaml.SequenceNode) else [each for pair in node.value for each in pair]
+        known[id(node)] = 1 + sum(_expanded_size(child, known) for child in children)
+    return known[id(node)]
 
 
 def _plain(node: yaml.Node | None, *, as_json: bool = False) -> Any:

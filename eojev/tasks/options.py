@@ -9,6 +9,7 @@ from eojev.tasks.quantity import number_text
 from eojev.tasks.questions import TaskQuestion
 
 _SEPARATORS = re.compile(r"[\s_]+|(?<=[^\W\d])[-/](?=[^\W\d])")  # A hyphen or slash is one only between letters.
+_WHOLE_NUMBER = re.compile(r"(\d+)(?:[.,]0+)?")  # A spreadsheet or a GIS stores the level 2 as 2.0.
 _NOUL_WORDS = {"true": ("yes", "y", "1", "1.0", "t"), "false": ("no", "n", "0", "0.0", "f")}
 
 
@@ -25,17 +26,21 @@ def spoken_names(question: Question) -> list[str]:
 class OptionMatcher:
     """Finds the option key for a label. `AnnualCrop` is `annual crop`, and a level has a number and a text."""
 
-    def __init__(self, question: TaskQuestion) -> None:
+    def __init__(self, question: TaskQuestion, uses_codes: bool = False) -> None:
+        """With `uses_codes`, a number is one of the question's codes, even where it is also an option's own."""
         self._number = question.number
-        spellings = [(str(code), key) for code, key in question.codes]
-        spellings += zip(option_names(question), question.keys, strict=True)
-        if question.type == "noul":
-            spellings += [(word, key) for key, words in _NOUL_WORDS.items() for word in words]
-        # A level is stored as its number, so the number wins if a level's text is also one.
-        self._exact = dict(spellings) | {key: key for key in question.keys}
+        codes = {str(code): key for code, key in question.codes}
+        own = _own_spellings(question)
+        if uses_codes and codes_clash(question):
+            own = {text: key for text, key in own.items() if not _WHOLE_NUMBER.fullmatch(text)}
+        self._exact = codes | own
         self._loose: dict[str, set[str]] = {}
         for text, key in self._exact.items():
             self._loose.setdefault(loosely(text), set()).add(key)
+
+    @classmethod
+    def for_labels(cls, question: TaskQuestion, labels: Iterable[object]) -> "OptionMatcher":
+        return cls(question, uses_codes=are_codes(question, labels) is not False)
 
     def key_for(self, label: object) -> str | None:
         """For a number question, the number itself."""
@@ -45,23 +50,49 @@ class OptionMatcher:
             return None if value is None else number_text(value)
         if text in self._exact:
             return self._exact[text]
-        # A spreadsheet or a GIS stores the level 2 as 2.0.
-        without_decimals = re.sub(r"^(\d+)[.,]0+$", r"\1", text.strip())
-        keys = self._loose.get(loosely(text)) or self._loose.get(without_decimals, set())
+        whole = _WHOLE_NUMBER.fullmatch(text.strip())
+        keys = self._loose.get(loosely(text)) or self._loose.get(whole[1] if whole else "", set())
         return next(iter(keys)) if len(keys) == 1 else None
 
 
+def codes_clash(question: TaskQuestion) -> bool:
+    """Whether a number could be a code or an option's own, such as a score's level, and mean another thing as each."""
+    own = _own_spellings(question)
+    is_overridden = any(own.get(str(code), key) != key for code, key in question.codes)
+    return is_overridden or (question.type == "score" and any(str(code) != key for code, key in question.codes))
+
+
+def are_codes(question: TaskQuestion, labels: Iterable[object]) -> bool | None:
+    """Whether the numbers among `labels` are the question's codes, or its options' own. None if both would fit."""
+    if not codes_clash(question):
+        return False
+    matches = (_WHOLE_NUMBER.fullmatch(text.strip()) for text in set(map(str, labels)))
+    numbers = {match[1] for match in matches if match}
+    if not numbers <= _own_spellings(question).keys():
+        return True
+    return None if numbers and numbers <= {str(code) for code, _ in question.codes} else False
+
+
 def why_unmatched(label: object, question: TaskQuestion) -> str:
-    if not question.number:
-        return unknown_name("option", label, option_names(question))
-    limit = " of 0 or more" if question.number.floor == 0 else ""
-    return f"{label!r} is not a plain number{limit}, such as 1250 or 1.25"
+    if question.number:
+        return f"{label!r} is not a plain number{question.number.describe_limits()}, such as 25 or 1.25"
+    if question.codes and _WHOLE_NUMBER.fullmatch(str(label).strip()):
+        return f"{label} is not among the question's codes ({', '.join(str(code) for code, _ in question.codes)})"
+    return unknown_name("option", label, option_names(question))
 
 
-def is_export(columns: Iterable[str], question: str) -> bool:
+def is_export(columns: Iterable[str], name: str, question: Question) -> bool:
     """Whether a table is one that `eojev export` wrote, also with columns deleted or cut short by a Shapefile."""
-    own_prefixes = ("valid_frac", f"{question.lower()}_p_", f"{question.lower()}_prob")
-    return any(name.lower().startswith(own_prefixes) for name in columns)
+    own = ["valid_fraction", "valid_frac", f"{name}_probability", *(f"{name}_p_{key}" for key in question.keys)]
+    return not set(map(str.lower, own)).isdisjoint(map(str.lower, columns))
+
+
+def _own_spellings(question: TaskQuestion) -> dict[str, str]:
+    spellings = dict(zip(option_names(question), question.keys, strict=True))
+    if question.type == "noul":
+        spellings |= {word: key for key, words in _NOUL_WORDS.items() for word in words}
+    # A level is stored as its number, so the number wins if a level's text is also one.
+    return spellings | {key: key for key in question.keys}
 
 
 def loosely(text: str) -> str:

@@ -12,6 +12,7 @@ INTERVAL_LEVEL = 0.9
 QUANTILES = {"low": (1 - INTERVAL_LEVEL) / 2, "median": 0.5, "high": (1 + INTERVAL_LEVEL) / 2}
 # What stands behind a number's interval.
 UNCALIBRATED, CROSS_VALIDATED, CONFORMAL = "uncalibrated", "cross-validated", "conformal"
+WHOLES = {r"%|\bper ?cent|\bpct\b": 100.0, r"\b(fraction|share|proportion)\b": 1.0}  # by words in a unit
 SQUARE_METRES = {"ha": 1e4, "km2": 1e6, "hectare": 1e4, "m2": 1.0, "acre": 4046.8564224}
 
 
@@ -25,6 +26,19 @@ class Quantity:
     def floor(self) -> float:
         """A value can lie past the edges, but a quantity whose ranges are not negative is not either."""
         return 0.0 if self.edges[0] >= 0 else -math.inf
+
+    @property
+    def ceiling(self) -> float:
+        """Of a share. A change in percent, whose ranges start below 0 or go past 100, has none."""
+        unit = _plain_unit(self.unit).lower()
+        whole = next((value for words, value in WHOLES.items() if re.search(words, unit)), math.inf)
+        return whole if self.edges[0] >= 0 and self.edges[-1] <= whole else math.inf
+
+    def describe_limits(self) -> str:
+        """To follow the word "number"."""
+        if self.ceiling < math.inf:
+            return f" from 0 to {self.ceiling:g}"
+        return " of 0 or more" if self.floor == 0 else ""
 
     def options(self) -> list[str]:
         texts = [number_text(edge) for edge in self.edges]
@@ -58,7 +72,7 @@ class Quantity:
     @property
     def is_ratio(self) -> bool:
         """Such as a share or a rate, which it makes no sense to add up."""
-        return bool(re.search(r"[/%°]|\bper|\w-\d", _plain_unit(self.unit)))
+        return self.ceiling < math.inf or bool(re.search(r"[/%°]|\bper|\w-\d", _plain_unit(self.unit)))
 
     def per_area(self) -> tuple[str, float] | None:
         """For a density such as Mg/ha, the unit of a total and the square metres that it is per."""
@@ -79,7 +93,7 @@ class Quantity:
             value = float(text.replace(",", "."))
         except ValueError:
             return None
-        return value if math.isfinite(value) and value >= self.floor else None
+        return value if math.isfinite(value) and self.floor <= value <= self.ceiling else None
 
 
 def _plain_unit(unit: str) -> str:

@@ -2,7 +2,7 @@
 
 import graphlib
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -54,7 +54,7 @@ def parse_task_questions(raw: Any) -> dict[str, TaskQuestion]:
     questions = {}
     for name, question in parse_questions({**raw, **for_the_engine}).items():
         task_fields = written[name].task_fields() if name in written else {}
-        questions[name] = TaskQuestion(**vars(question), **task_fields)
+        questions[name] = _with_codes_as_keys(TaskQuestion(**vars(question), **task_fields))
     _check_references(questions)
     return questions
 
@@ -100,6 +100,15 @@ def question_changes(before: Questions, after: Questions) -> Iterator[str]:
             if was != now:
                 yield from changes(f"the {words} of question {name!r}", was, now)
                 break
+
+
+def _with_codes_as_keys(question: TaskQuestion) -> TaskQuestion:
+    """A task may give a score's levels by their texts, and a noul's sides as yes and no."""
+    keys = {"yes": "true", "no": "false", "True": "true", "False": "false"} if question.type == "noul" else {}
+    if question.type == "score":
+        keys = dict(zip(map(str, question.descriptions), question.keys, strict=True))
+    keys |= {key: key for key in question.keys}
+    return replace(question, codes=tuple((code, keys.get(option, option)) for code, option in question.codes))
 
 
 def _check_references(questions: Questions) -> None:

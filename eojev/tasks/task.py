@@ -7,8 +7,8 @@ from typing import Any
 
 from d3_runtime import RequestError, render_value, unknown_name
 from eojev.core.errors import InputError
-from eojev.core.files import PathLike
-from eojev.imagery.rendering import RenderOptions
+from eojev.core.files import PathLike, local_file
+from eojev.imagery.options import RenderOptions
 from eojev.tasks.documents import read_document
 from eojev.tasks.questions import Questions, parse_task_questions
 
@@ -61,7 +61,7 @@ TaskLike = Task | Mapping[str, Any] | PathLike
 
 
 def _file_of(task: PathLike) -> Path:
-    path = Path(task).expanduser()
+    path = local_file(task)
     if path.is_file():
         return path
     if str(task) not in BUNDLED:

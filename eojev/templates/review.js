@@ -144,8 +144,9 @@ function submit(event) {
   if (question.number) {
     const isPlain = /^-?(\d+[.,]?\d*|[.,]\d+)$/.test(text) && !/^-?[1-9]\d{0,2},\d{3}$/.test(text);
     const value = Number(text.replace(",", "."));
-    if (isPlain && (value >= 0 || question.number.signed)) return give(String(value));
-    byId("entry").setCustomValidity(`Type a plain number${question.number.signed ? "" : " of 0 or more"}, such as 1250 or 1.25.`);
+    const [least, most] = question.number.limits;
+    if (isPlain && value >= (least ?? -Infinity) && value <= (most ?? Infinity)) return give(String(value));
+    byId("entry").setCustomValidity(`Type a plain number${question.number.limitsInWords}, such as 25 or 1.25.`);
     return byId("entry").reportValidity();
   }
   const found = question.options.filter((option) => option[1].toLowerCase().includes(text.toLowerCase()));

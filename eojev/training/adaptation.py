@@ -10,7 +10,7 @@ from eojev.asking.loaders import Loader, following, loader_of
 from eojev.asking.models import DEFAULT_MODEL, Device, DType, is_server
 from eojev.core.errors import InputError, needs_extra, validating_input
 from eojev.core.files import PathLike, locked
-from eojev.imagery.rendering import BandsLike, RangeLike
+from eojev.imagery.options import BandsLike, RangeLike
 from eojev.labels.reading import LabelsLike
 from eojev.sources.inputs import SourceLike
 from eojev.sources.spec import ByView, LengthLike, SourceSpec

@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eojev.core.errors import InputError
+from eojev.core.errors import InputError, RunError
 from eojev.labels.columns import CANT_TELL, truth_of
 from eojev.labels.reading import LabelsLike, relabelled
 from eojev.overlays.head import Head
 from eojev.results.opening import RunLike, open_run
+from eojev.sources.overlaps import Overlaps
 from eojev.stats.totals import Total, class_totals, number_total
+from eojev.store.manifest import Manifest
 from eojev.store.table import option_numbers
 from eojev.tasks.options import option_names
 from eojev.tasks.quantity import Quantity
@@ -31,6 +33,27 @@ class Weights(NamedTuple):
 
     estimated: np.ndarray
     known: np.ndarray  # of the chips that trained the head
+
+
+class Layout(NamedTuple):
+    """How a run's chips lie on the ground."""
+
+    is_tiled: bool
+    chips_overlap: bool
+
+    @classmethod
+    def of(cls, run: Manifest) -> "Layout":
+        """Refuses a run whose totals would count ground twice."""
+        if not run.tile:
+            return cls(is_tiled=False, chips_overlap=False)
+        overlaps = Overlaps([scene.grid.to_geobox() for scene in run.scenes], [scene.dates for scene in run.scenes])
+        if pair := overlaps.two_dates_of_one_ground():
+            names = " and ".join(run.scenes[scene].name for scene in pair)
+            raise InputError(f"{names} are two dates of the same ground; for totals, run each into its own folder")
+        is_a_mosaic = overlaps.has_a_mosaic()
+        if is_a_mosaic and run.pads_with_black:
+            raise RunError("the run counted the overlap of its scenes twice; its `eojev run` command mends that")
+        return cls(is_tiled=True, chips_overlap=is_a_mosaic or any(scene.stride != scene.tile for scene in run.scenes))
 
 
 @dataclass(frozen=True)
@@ -60,7 +83,7 @@ def estimate(
     view = open_run(run)
     view.refuse_unfinished()
     table = relabelled(view, labels)
-    tiles_overlap = any(scene.stride != scene.tile for scene in view.manifest.scenes)
+    layout = Layout.of(view.manifest)
     estimates = {}
     for name, question in view.questions.items():
         answers = Answers.to_count(table, name, question, view.head)
@@ -70,7 +93,7 @@ def estimate(
             log.warning("%s has no totals, since its rows word it in their own ways.", name)
             continue
         evidence = Evidence(answers, answers.audit(assume_random), _known_truth(answers, view.head), confidence)
-        figures = _of_number(evidence, question.number, tiles_overlap) if question.number else _of_classes(evidence)
+        figures = _of_number(evidence, question.number, layout) if question.number else _of_classes(evidence)
         counts = {"labels": int(evidence.audit.sum()), "chips": len(answers.rows) + len(answers.trained)}
         estimates[name] = counts | figures
     if not estimates:
@@ -98,37 +121,45 @@ def _of_classes(evidence: Evidence) -> dict[str, Any]:
     return {"classes": classes}
 
 
-def _of_number(evidence: Evidence, quantity: Quantity, tiles_overlap: bool) -> dict[str, Any]:
+def _of_number(evidence: Evidence, quantity: Quantity, layout: Layout) -> dict[str, Any]:
     answers, name = evidence.answers, evidence.answers.name
+    if unclear := np.isnan(answers.truth()[evidence.audit]).sum():
+        log.warning('%s: %d chips labelled "can\'t tell" are left out, which may bias the total.', name, unclear)
     density = quantity.per_area()
     by_measure = _weights(answers)
-    is_by_area = density is not None and "area_m2" in by_measure
-    weights = by_measure["area_m2" if is_by_area else "chips"]
+    weights = by_measure["chips"]
+    if density or layout.is_tiled:  # The mean is over the ground, so a sliver at a scene's edge counts for little.
+        weights = by_measure.get("area_m2") or _valid_shares(answers)
     total = _weighted_total(evidence, quantity, weights)
     mean = _divided(total, weights.estimated.sum() + weights.known.sum())
+    mean = {key: min(value, quantity.ceiling) for key, value in mean.items()}
     found = {"mean": mean, "mean_unit": quantity.unit, "calibration": answers.listed("calibration")}
-    if density and is_by_area:
+    if density and "area_m2" in by_measure:
         unit, square_metres = density
         found |= {"total": _divided(total, square_metres), "total_unit": unit}
     elif density:
         log.warning("%s has a mean but no total, since imagery with no CRS has no area.", name)
-    elif tiles_overlap:
+    elif layout.chips_overlap:
         log.warning("%s has a mean but no total, since overlapping tiles would count things twice.", name)
     elif not quantity.is_ratio:
-        found |= {"total": total, "total_unit": quantity.unit}
+        # The model counts in a whole picture, and a label only on the chip's own ground.
+        own_share = _valid_shares(answers) if layout.is_tiled else None
+        found |= {"total": _weighted_total(evidence, quantity, by_measure["chips"], own_share)}
+        found |= {"total_unit": quantity.unit}
     return found
 
 
-def _weighted_total(evidence: Evidence, quantity: Quantity, weights: Weights) -> Figure:
+def _weighted_total(
+    evidence: Evidence, quantity: Quantity, weights: Weights, own_share: Weights | None = None
+) -> Figure:
     answers, truth = evidence.answers, evidence.answers.truth()
-    if unclear := np.isnan(truth[evidence.audit]).sum():
-        message = '%s: %d chips labelled "can\'t tell" are left out, which may bias the total.'
-        log.warning(message, answers.name, unclear)
     audit = evidence.audit & ~np.isnan(truth)
     if audit.sum() < FEWEST_NUMBERS and not audit.all():
         raise InputError(f"a total of {answers.name!r} takes at least {FEWEST_NUMBERS} random labels")
     predicted = answers.rows["value"].fill_null(0).to_numpy()
     fitted = answers.trained["value"].fill_null(0).to_numpy()
+    if own_share:
+        predicted, fitted = predicted * own_share.estimated, fitted * own_share.known
     total = number_total(weights.estimated, predicted, audit, truth[audit], quantity, evidence.confidence)
     mapped = weights.estimated @ predicted + weights.known @ fitted
     return _figure(mapped, total, weights.known @ evidence.known_truth)
@@ -151,6 +182,10 @@ def _weights(answers: Answers) -> dict[str, Weights]:
     if not areas.null_count and not known_areas.null_count and pc.sum(areas).as_py():
         weights["area_m2"] = Weights(areas.to_numpy(), known_areas.to_numpy())
     return weights
+
+
+def _valid_shares(answers: Answers) -> Weights:
+    return Weights(*(rows["valid_fraction"].fill_null(1).to_numpy() for rows in (answers.rows, answers.trained)))
 
 
 def _figure(mapped: float, total: Total, known: float) -> Figure:

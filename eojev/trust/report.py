@@ -10,9 +10,9 @@ import numpy as np
 from d3_runtime import DecisionError
 from eojev.export.pages import image_url, write_page
 from eojev.overlays.view import RunView
-from eojev.sources.base import Source
 from eojev.sources.inputs import SourceLike
 from eojev.stats.metrics import Metrics
+from eojev.store.reopening import Reopened
 from eojev.tasks.options import option_names
 from eojev.trust.answers import Answers
 from eojev.trust.charts import charts_of
@@ -32,10 +32,10 @@ def write_report(
     moved_to: SourceLike | None,
 ) -> None:
     try:
-        source = view.manifest.reopen_source(moved_to)
+        imagery = Reopened.of(view.manifest, moved_to)
     except DecisionError as error:
         log.warning("The report shows no chips (%s). --source says where the imagery is now.", error)
-        source = None
+        imagery = None
     sections = [
         {
             "name": name,
@@ -43,14 +43,14 @@ def write_report(
             "answered_by": answers.listed("answered_by"),
             "lines": list(metric_lines(metrics[name])),
             "charts": [(title, figure.data_url()) for title, figure in charts_of(answers).items()],
-            "mistakes": _mistakes(answers, source),
+            "mistakes": _mistakes(answers, imagery),
         }
         for name, answers in judged.items()
     ]
     write_page("report.html", path, run=view.path.resolve().name, model=view.manifest.model, sections=sections)
 
 
-def _mistakes(answers: Answers, source: Source | None) -> list[dict[str, Any]]:
+def _mistakes(answers: Answers, imagery: Reopened | None) -> list[dict[str, Any]]:
     """The surest wrong answers or, of a number, the farthest."""
     question = answers.question
     if question.number:
@@ -67,13 +67,15 @@ def _mistakes(answers: Answers, source: Source | None) -> list[dict[str, Any]]:
         else:
             answer = f"{names.get(row['answer'], row['answer'])} ({row['probability']:.0%})"
             label = names.get(row["label"], row["label"])
-        mistakes.append({"id": row["id"], "answer": answer, "label": label, "images": _images(row, source)})
+        mistakes.append({"id": row["id"], "answer": answer, "label": label, "images": _images(row, imagery)})
     return mistakes
 
 
-def _images(row: Mapping[str, Any], source: Source | None) -> list[str]:
+def _images(row: Mapping[str, Any], imagery: Reopened | None) -> list[str]:
     """None unless they are still those that the run saw."""
-    chip = source.read(row["chip"]) if source else None
-    if chip is None or chip.digest != row["digest"]:
+    if imagery is None:
         return []
-    return [image_url(image, LONGEST_SIDE) for image in chip.images]
+    chip = imagery.source.read(row["chip"])
+    if not imagery.is_of_the_run(chip, row):
+        return []
+    return [image_url(image, LONGEST_SIDE) for image in chip.images_to_label]

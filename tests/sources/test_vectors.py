@@ -9,7 +9,7 @@ import pytest
 import shapely
 
 from d3_runtime import DecisionError
-from eojev.sources.vectors import read_vectors
+from eojev.sources.vector_files import read_vectors
 from eojev.store.table import write_parquet
 
 SHAPES = [shapely.box(0, 0, 10, 10), shapely.box(20, 0, 30, 10)]

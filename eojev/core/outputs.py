@@ -1,0 +1,110 @@
+"""Files for people: exports, maps and pages. One replaces another only if eojev wrote that, and nobody has changed it.
+
+Each has a receipt in a hidden folder beside it, since a CSV file or a picture cannot say who wrote it.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from eojev.core.errors import InputError
+from eojev.core.files import cannot_write, write_text
+
+log = logging.getLogger(__name__)
+
+RECEIPTS = ".eojev"
+
+AreAlike = Callable[[Path, Path], bool]
+
+
+class Receipt(BaseModel):
+    format: Literal["eojev-receipt"] = "eojev-receipt"
+    version: Literal[1] = 1
+    digests: list[str] = []  # of the file, and of the one before, which a kill may have left in its place
+    labels: int = 0  # how many of a person's labels it holds
+
+    @classmethod
+    def of(cls, path: Path) -> "Receipt":
+        try:
+            return cls.model_validate_json(_receipt_file(path).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return cls()
+
+
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Yields a path of the same name in an empty hidden folder. What is written there can then be published."""
+    folder = path.parent / RECEIPTS / f"{path.name}.partial"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    try:
+        yield folder / path.name
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            folder.parent.rmdir()
+
+
+def write_output(path: Path, content: bytes, are_alike: AreAlike | None = None) -> None:
+    with drafting(path) as draft:
+        draft.write_bytes(content)
+        refuse_to_replace(path, draft, are_alike=are_alike)
+        publish(draft, path)
+
+
+def refuse_to_replace(path: Path, draft: Path, labels: int = 0, are_alike: AreAlike | None = None) -> None:
+    """`labels` is how many the draft holds. `are_alike` says whether a file with no receipt may go all the same."""
+    if not _has_content(path):
+        return
+    receipt = Receipt.of(path)
+    digest = _digest(path)
+    if digest not in receipt.digests:
+        if digest == _digest(draft) or (are_alike and are_alike(path, draft)):
+            return
+        why = "has been changed since eojev wrote it" if receipt.digests else "eojev has no record of writing it"
+        raise InputError(f"{path} exists and {why}. Write to another file, or delete that one first")
+    if receipt.labels > labels:
+        raise InputError(
+            f"{path} exists and holds {receipt.labels:,} labels, where this has {labels:,}. "
+            "Write to another file, or delete that one first"
+        )
+
+
+def set_aside_if_changed(paths: Sequence[Path]) -> None:
+    """For a run's own maps, which must be up to date, and so cannot be refused."""
+    for path in paths:
+        if _has_content(path) and _digest(path) not in Receipt.of(path).digests:
+            names = (path.with_stem(f"{path.stem}.kept-{number}") for number in itertools.count(1))
+            kept = path.rename(next(name for name in names if not name.exists()))
+            log.warning("%s may hold changes of yours, so it is kept as %s.", path, kept.name)
+
+
+def publish(draft: Path, path: Path, labels: int = 0) -> None:
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
+    receipt = Receipt(digests=[_digest(draft), *Receipt.of(path).digests[:1]], labels=labels)
+    write_text(_receipt_file(path), receipt.model_dump_json())
+    draft.replace(path)
+
+
+def _receipt_file(path: Path) -> Path:
+    return path.parent / RECEIPTS / f"{path.name}.json"
+
+
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

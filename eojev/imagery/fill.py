@@ -1,0 +1,120 @@
+"""Fill that a raster does not declare: the black or white around a survey, a swath or a mosaic.
+
+A shadow and a roof have the same values, but lie inside the image. Cloud and snow may reach its edge, but fade into the
+ground around them, where fill ends at once.
+"""
+
+import enum
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from rasterio.windows import Window
+
+WHITES = (255, 32767, 65535)
+JPEG_TOLERANCE = 8  # JPEG leaves noise of about this many levels in the fill beside an edge.
+EDGE_RUN = 16  # pixels along the edge, that must all be exactly the fill
+PATCH_REACH = 12
+LARGEST_CHIP = 256
+
+Shape = tuple[int, int]
+Pixel = tuple[int, int]  # row and column
+Read = Callable[[Window], np.ndarray]  # stored values [bands, height, width], of a window inside the raster
+
+
+class FillRule(enum.Enum):
+    NONE = enum.auto()  # for classes, where zero is a value
+    ANYWHERE = enum.auto()  # for measurements, which never have these values
+    BORDER = enum.auto()  # for photos
+    BLACK_BORDER = enum.auto()  # for a plain picture that is shown whole, which must reach the model as it is
+
+
+class Fill(NamedTuple):
+    value: int
+    tolerance: int = 0
+
+    def matches(self, stored: np.ndarray) -> np.ndarray:
+        """[height, width]: where every band has the value."""
+        if not self.tolerance:
+            return (stored == self.value).all(0)
+        return np.all(np.abs(stored.astype(np.float32) - self.value) <= self.tolerance, axis=0)
+
+    def describe(self) -> str:
+        return f"the {'white' if self.value else 'black'} border ({self.value}) is taken for fill"
+
+
+BLACK = Fill(0)
+
+
+def find_fills(read: Read, shape: Shape, is_lossy: bool) -> list[Fill]:
+    """Those that the raster's corners and the middles of its edges show."""
+    corners = list(itertools.product((0, shape[0] - 1), (0, shape[1] - 1)))
+    middles = [(row, shape[1] // 2) for row in (0, shape[0] - 1)] + [(shape[0] // 2, col) for col in (0, shape[1] - 1)]
+    value_at = {pixel: _value_along_the_edge(read, shape, pixel) for pixel in (*corners, *middles)}
+    fills = []
+    for value in (0, *WHITES):
+        fill = Fill(value, JPEG_TOLERANCE if is_lossy else 0)
+        places = [pixel for pixel, found in value_at.items() if found == value]
+        # A roof that the edge cuts through lies at one place only.
+        is_a_border = len(places) > 1 and not set(places).isdisjoint(corners)
+        if value == 0 and places:
+            fills.append(fill if is_a_border else BLACK)
+        elif is_a_border and _ends_sharply(read, shape, fill, places):
+            fills.append(fill)
+    return fills
+
+
+def _value_along_the_edge(read: Read, shape: Shape, pixel: Pixel) -> float | None:
+    """That of all bands on a short run of the raster's outermost pixels, if they have just one."""
+    window = _around(pixel, EDGE_RUN, shape)
+    patch = read(window)
+    runs = []
+    if pixel[0] in (0, shape[0] - 1):
+        runs.append(patch[:, pixel[0] - window.row_off])
+    if pixel[1] in (0, shape[1] - 1):
+        runs.append(patch[:, :, pixel[1] - window.col_off])
+    return next((run.flat[0] for run in runs if (run == run.flat[0]).all()), None)
+
+
+def _ends_sharply(read: Read, shape: Shape, fill: Fill, places: list[Pixel]) -> bool:
+    def is_fill(pixel: Pixel) -> bool:
+        return bool(fill.matches(read(_around(pixel, 0, shape))).all())
+
+    lattice = itertools.product(*(np.array([0.5, 0.3, 0.7, 0.1, 0.9]) * side for side in shape))
+    ground = next((pixel for pixel in ((int(row), int(col)) for row, col in lattice) if not is_fill(pixel)), None)
+    if ground is None:
+        return max(shape) > LARGEST_CHIP  # A chip can be all cloud. A scene of nothing but white is empty.
+    votes = []
+    for place in places:
+        outside, inside = place, ground
+        while max(abs(outside[0] - inside[0]), abs(outside[1] - inside[1])) > 1:
+            middle = (outside[0] + inside[0]) // 2, (outside[1] + inside[1]) // 2
+            outside, inside = (middle, inside) if is_fill(middle) else (outside, middle)
+        votes.append(_is_a_step(read(_around(inside, PATCH_REACH, shape)), fill))
+    return bool(np.mean(votes) > 0.5)
+
+
+def _is_a_step(patch: np.ndarray, fill: Fill) -> bool:
+    """Whether the pixels next to the white are about as dark as those farther from it."""
+    from scipy import ndimage  # It is slow to import.
+
+    distance = ndimage.distance_transform_cdt(~fill.matches(patch))
+    darkness = 1 - patch.mean(0) / fill.value
+    nearest = 2 if fill.tolerance else 1
+    near, far = darkness[distance == nearest], darkness[distance > nearest + 3]
+    if not near.size or not far.size:
+        return False
+    return bool(np.median(near) > max(0.05, 0.75 * np.median(far)))
+
+
+def _around(pixel: Pixel, reach: int, shape: Shape) -> Window:
+    return widened(Window(pixel[1], pixel[0], 1, 1), reach, shape)
+
+
+def widened(window: Window, margin: int, shape: Shape) -> Window:
+    """And cut to the raster."""
+    (top, bottom), (left, right) = window.toranges()
+    rows = max(0, top - margin), min(shape[0], bottom + margin)
+    cols = max(0, left - margin), min(shape[1], right + margin)
+    return Window(cols[0], rows[0], cols[1] - cols[0], rows[1] - rows[0])

@@ -1,0 +1,200 @@
+"""Vector files: GeoPackage, GeoJSON, Shapefile, GeoParquet, CSV of points, and whatever else GDAL reads."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyproj
+import shapely
+
+from d3_runtime import fetch_bytes, without_secrets
+from eojev.core.archives import Archive, is_archive
+from eojev.core.errors import InputError
+from eojev.core.names import distinct_names
+from eojev.core.spreadsheets import SPREADSHEET_SUFFIXES, Spreadsheet, parse_spreadsheet
+from eojev.core.text import decode_text
+from eojev.imagery.locations import is_remote, suffix_of
+from eojev.sources.points import coordinate_columns, points_in
+from eojev.sources.vectors import Vectors
+
+PARQUET_SUFFIXES = (".parquet", ".geoparquet", ".pq", ".gpq")
+PACKED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".fgb", ".kml", ".gml", ".tab", ".gdb")
+
+
+class Layer(NamedTuple):
+    geometries: np.ndarray
+    crs: dict[str, Any] | str | None
+    attributes: pa.Table
+    feature_ids: pa.ChunkedArray | None = None  # where the format keeps a user's ids apart from the attributes
+    parsed_attributes: pa.Table | None = None  # where GDAL would make dates of some texts
+
+
+def read_vectors(location: str) -> Vectors:
+    """`FILE#LAYER` picks one of several layers."""
+    path, layer_name = location, None
+    if "#" in location and (is_remote(location) or not Path(location).exists()):
+        path, layer_name = location.rsplit("#", 1)
+    name = without_secrets(path)
+    if not is_remote(path) and not Path(path).exists():
+        raise InputError(f"cannot read {name}: no such file")
+    try:
+        layer = _read_layer(path, layer_name, name)
+        layer.attributes.validate(full=True)
+    except (pa.ArrowException, OSError) as error:
+        raise _unreadable(name, error) from None
+    return _checked(name, layer)
+
+
+def vectors_of_spreadsheet(sheet: Spreadsheet) -> Vectors:
+    return _checked(sheet.origin, _layer_of_points(sheet))
+
+
+def _checked(name: str, layer: Layer) -> Vectors:
+    geometries = shapely.force_2d(layer.geometries)
+    geometries[shapely.is_empty(geometries)] = None
+    if shapely.is_missing(geometries).all():
+        raise InputError(f"{name} holds no geometries")
+    if not layer.crs:
+        raise InputError(f"{name} has no CRS; assign one (a Shapefile keeps it in its .prj file)")
+    crs = pyproj.CRS(layer.crs)
+    _, south, _, north = shapely.total_bounds(geometries)
+    if crs.is_geographic and max(-south, north) > 90.001:
+        raise InputError(f"{name} says it is in degrees, but has latitudes beyond 90; check its CRS and axis order")
+    valid = shapely.make_valid(geometries)
+    return Vectors(name, crs.to_wkt(), valid, layer.attributes, layer.feature_ids, layer.parsed_attributes)
+
+
+def _read_layer(path: str, layer: str | None, name: str) -> Layer:
+    suffix = suffix_of(path)
+    if suffix in PARQUET_SUFFIXES:
+        return _read_parquet(path, name)
+    if suffix in SPREADSHEET_SUFFIXES:
+        return _read_points(path, name)
+    if not is_remote(path) and is_archive(Path(path)):
+        return _read_packed(Archive(Path(path)), layer, name)
+    return _read_gdal(path, layer, name)
+
+
+def _read_points(path: str, name: str) -> Layer:
+    text = decode_text(fetch_bytes(path), name)
+    sheet = parse_spreadsheet(name, text, lambda cells: coordinate_columns(cells) is not None)
+    if sheet is None:
+        raise InputError(f"{name} holds no geometries; a spreadsheet needs the columns latitude and longitude")
+    return _layer_of_points(sheet)
+
+
+def _layer_of_points(sheet: Spreadsheet) -> Layer:
+    """Its cells stay text, so that the id 007 stays 007."""
+    named = [at for at, cell in enumerate(sheet.header) if cell]
+    columns = [pa.array([cell.strip() or None for cell in sheet.column(at)], pa.string()) for at in named]
+    attributes = pa.table(columns, distinct_names(sheet.header[at] for at in named))
+    return Layer(points_in(sheet), "OGC:CRS84", attributes)
+
+
+def _read_packed(archive: Archive, layer: str | None, name: str) -> Layer:
+    places = {place for member in archive.members for place in (member, member.parent)}  # A .gdb is a folder.
+    files = sorted(place for place in places if place.suffix.lower() in PACKED_SUFFIXES)
+    picked = [file for file in files if layer in (file.stem, str(file))]
+    if len(picked) == 1:
+        return _read_gdal(archive.location_of(picked[0]), None, name)
+    if len(files) == 1:
+        return _read_gdal(archive.location_of(files[0]), layer, name)
+    if not files:
+        raise InputError(f"{name} holds no vector file ({', '.join(PACKED_SUFFIXES)})")
+    raise _several_layers(name, [str(file) for file in files])
+
+
+def _read_gdal(path: str, layer: str | None, name: str) -> Layer:
+    import pyogrio  # It imports pandas, which is slow.
+
+    def read(**open_options: str) -> tuple[dict[str, Any], pa.Table]:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # GDAL's remarks on what it repaired
+            return pyogrio.read_arrow(path, layer=layer, return_fids=True, **open_options)
+
+    try:
+        layers = [each for each, geometry_type in pyogrio.list_layers(path) if geometry_type]
+        if layer is None and len(layers) > 1:
+            raise _several_layers(name, layers)
+        layer = layer or next(iter(layers), None)
+        is_geojson = suffix_of(path) in (".geojson", ".json")
+        meta, parsed = read()
+        has_dates = is_geojson and any(map(pa.types.is_temporal, parsed.schema.types))
+        _, table = read(DATE_AS_STRING="YES") if has_dates else (meta, parsed)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise _unreadable(name, error) from None
+    column = meta["geometry_name"] or "wkb_geometry"
+    if column not in table.column_names:
+        raise InputError(f"{name} holds no geometries")
+    if is_geojson and not is_remote(path):
+        _refuse_dropped_features(Path(path), len(table))
+    # A GeoPackage numbers its rows by itself, but a key that is called id is the user's.
+    has_own_ids = is_geojson or table.column_names[0].lower() == "id"
+    return Layer(
+        geometries=_from_wkb(table[column]),
+        crs=meta["crs"],
+        attributes=table.remove_column(0).drop_columns(column),
+        feature_ids=table.column(0) if has_own_ids else None,
+        parsed_attributes=parsed.remove_column(0).drop_columns(column) if has_dates else None,
+    )
+
+
+def _refuse_dropped_features(geojson: Path, count: int) -> None:
+    """GDAL passes over a feature whose type is not Feature, and says nothing."""
+    content = geojson.read_bytes()
+    if content.count(b'"geometry"') <= count:
+        return
+    try:
+        features = json.loads(content)["features"]
+    except (ValueError, KeyError):
+        return
+    for number, feature in enumerate(features, 1):
+        kind = feature.get("type") if isinstance(feature, dict) else None
+        if len(features) > count and kind != "Feature":
+            raise InputError(f'{geojson}: feature {number} has the type {kind!r}; it must be "Feature"')
+
+
+def _read_parquet(path: str, name: str) -> Layer:
+    """With pyarrow, since geopandas refuses a shape that could be mended, and turns whole numbers into floats."""
+    table = pq.read_table(path)
+    geo = json.loads((table.schema.metadata or {}).get(b"geo", "{}"))
+    column = geo.get("primary_column")
+    if column not in table.column_names:
+        return _read_native_parquet(path, table, name)
+    described = geo.get("columns", {}).get(column, {})
+    if described.get("encoding", "WKB") == "WKB":
+        geometries = _from_wkb(table[column])
+    else:
+        import geopandas  # It is slow to import.
+
+        geometries = geopandas.read_parquet(path, columns=[column]).geometry.to_numpy()
+    return Layer(geometries, described.get("crs", "OGC:CRS84"), table.drop_columns(column).replace_schema_metadata())
+
+
+def _read_native_parquet(path: str, table: pa.Table, name: str) -> Layer:
+    """Parquet's own geometry and geography types need no `geo` metadata."""
+    for column in pq.read_metadata(path).schema:
+        logical = json.loads(column.logical_type.to_json())
+        if logical["Type"] in ("Geometry", "Geography"):
+            crs = logical.get("crs") or "OGC:CRS84"
+            crs = crs.replace("srid:", "EPSG:") if isinstance(crs, str) else crs
+            return Layer(_from_wkb(table[column.name]), crs, table.drop_columns(column.name).replace_schema_metadata())
+    raise InputError(f"{name} holds no geometries")
+
+
+def _from_wkb(column: pa.ChunkedArray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return shapely.from_wkb(column.to_numpy(), on_invalid="fix")
+
+
+def _several_layers(name: str, layers: list[str]) -> InputError:
+    return InputError(f"{name} has the layers {', '.join(layers)}; pick one, as in {Path(name).name}#{layers[0]}")
+
+
+def _unreadable(name: str, error: Exception) -> InputError:
+    reason = "its text is not UTF-8" if "UTF8" in str(error) else without_secrets(str(error))
+    first_clause, _, _ = reason.partition(";")
+    return InputError(f"cannot read {name} as a vector file: {first_clause}")
