@@ -1,7 +1,7 @@
 """Fill that a raster does not declare: the black or white around a survey, a swath or a mosaic.
 
 A shadow and a roof have the same values, but lie inside the image. Cloud and snow may reach its edge, but fade into the
-ground around them, where fill ends at once.
+ground around them or have a ragged outline, where fill ends at once.
 """
 
 import enum
@@ -15,8 +15,14 @@ from rasterio.windows import Window
 WHITES = (255, 32767, 65535)
 JPEG_TOLERANCE = 8  # JPEG leaves noise of about this many levels in the fill beside an edge.
 EDGE_RUN = 16  # pixels along the edge, that must all be exactly the fill
+SMALLEST_SCENE = 256  # A smaller raster is a chip, which one cloud can cover from corner to corner.
+
+# How the outline of a white region is judged. Darkness is a share of the white, and distances are in pixels.
 PATCH_REACH = 12
-LARGEST_CHIP = 256
+PAST_THE_BLEND = 3
+LEAST_DARKNESS = 0.04
+LEAST_SHARE_OF_THE_STEP = 0.6
+MOST_RAGGED = 0.1
 
 Shape = tuple[int, int]
 Pixel = tuple[int, int]  # row and column
@@ -60,7 +66,7 @@ def find_fills(read: Read, shape: Shape, is_lossy: bool) -> list[Fill]:
         is_a_border = len(places) > 1 and not set(places).isdisjoint(corners)
         if value == 0 and places:
             fills.append(fill if is_a_border else BLACK)
-        elif is_a_border and _ends_sharply(read, shape, fill, places):
+        elif is_a_border and _is_fill(read, shape, fill, places, is_all_around=set(corners) <= set(places)):
             fills.append(fill)
     return fills
 
@@ -77,35 +83,54 @@ def _value_along_the_edge(read: Read, shape: Shape, pixel: Pixel) -> float | Non
     return next((run.flat[0] for run in runs if (run == run.flat[0]).all()), None)
 
 
-def _ends_sharply(read: Read, shape: Shape, fill: Fill, places: list[Pixel]) -> bool:
+def _is_fill(read: Read, shape: Shape, fill: Fill, places: list[Pixel], is_all_around: bool) -> bool:
+    """Whether the white at `places` ends as fill does: at once, and along a smooth line or all around a scene."""
+    is_a_scene = max(shape) >= SMALLEST_SCENE
+    patches = _outline_patches(read, shape, fill, places)
+    if not patches:
+        return is_a_scene
+    masks = [Fill(fill.value, 3 * fill.tolerance).matches(patch) for patch in patches]  # JPEG rings most just there.
+    return _is_a_step(patches, masks, fill.value) and ((is_a_scene and is_all_around) or _is_smooth(masks))
+
+
+def _outline_patches(read: Read, shape: Shape, fill: Fill, places: list[Pixel]) -> list[np.ndarray]:
+    """Where the fill ends, on the way from each place to the ground. Empty if no ground is found."""
+
     def is_fill(pixel: Pixel) -> bool:
         return bool(fill.matches(read(_around(pixel, 0, shape))).all())
 
-    lattice = itertools.product(*(np.array([0.5, 0.3, 0.7, 0.1, 0.9]) * side for side in shape))
-    ground = next((pixel for pixel in ((int(row), int(col)) for row, col in lattice) if not is_fill(pixel)), None)
+    rows, cols = ([int(share * side) for share in (0.5, 0.3, 0.7, 0.1, 0.9)] for side in shape)
+    ground = next((pixel for pixel in itertools.product(rows, cols) if not is_fill(pixel)), None)
     if ground is None:
-        return max(shape) > LARGEST_CHIP  # A chip can be all cloud. A scene of nothing but white is empty.
-    votes = []
+        return []
+    patches = []
     for place in places:
         outside, inside = place, ground
         while max(abs(outside[0] - inside[0]), abs(outside[1] - inside[1])) > 1:
             middle = (outside[0] + inside[0]) // 2, (outside[1] + inside[1]) // 2
             outside, inside = (middle, inside) if is_fill(middle) else (outside, middle)
-        votes.append(_is_a_step(read(_around(inside, PATCH_REACH, shape)), fill))
-    return bool(np.mean(votes) > 0.5)
+        patches.append(read(_around(inside, PATCH_REACH, shape)))
+    return patches
 
 
-def _is_a_step(patch: np.ndarray, fill: Fill) -> bool:
-    """Whether the pixels next to the white are about as dark as those farther from it."""
+def _is_a_step(patches: list[np.ndarray], masks: list[np.ndarray], white: int) -> bool:
+    """Whether the pixels near the white are about as dark as those farther from it."""
     from scipy import ndimage  # It is slow to import.
 
-    distance = ndimage.distance_transform_cdt(~fill.matches(patch))
-    darkness = 1 - patch.mean(0) / fill.value
-    nearest = 2 if fill.tolerance else 1
-    near, far = darkness[distance == nearest], darkness[distance > nearest + 3]
+    distance = np.concatenate([ndimage.distance_transform_cdt(~mask).ravel() for mask in masks])
+    darkness = np.concatenate([1 - patch.mean(0).ravel() / white for patch in patches])
+    near, far = darkness[distance == PAST_THE_BLEND], darkness[distance > 2 * PAST_THE_BLEND]
     if not near.size or not far.size:
         return False
-    return bool(np.median(near) > max(0.05, 0.75 * np.median(far)))
+    return bool(np.median(near) >= max(LEAST_DARKNESS, LEAST_SHARE_OF_THE_STEP * np.median(far)))
+
+
+def _is_smooth(masks: list[np.ndarray]) -> bool:
+    from scipy import ndimage
+
+    ragged = sum(np.count_nonzero(mask != ndimage.median_filter(mask, 7, mode="nearest")) for mask in masks)
+    outline = sum(np.count_nonzero(ndimage.distance_transform_cdt(~mask) == 1) for mask in masks)
+    return bool(ragged < MOST_RAGGED * outline)
 
 
 def _around(pixel: Pixel, reach: int, shape: Shape) -> Window:

@@ -86,7 +86,7 @@ class _Evidence:
         return None
 
     def has_any(self) -> bool:
-        return any(np.isfinite(self._sampled(position)).any() for position in self._spectral())
+        return any(self._product.lead_band.sample(area).size for area in self._areas)
 
     def _has_water_at_the_floor(self) -> bool:
         shortwave, near = self._positions("B11", "B12"), self._positions("B8A", "nir")[:1]

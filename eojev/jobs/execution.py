@@ -108,7 +108,7 @@ def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | N
         # The finished chips are as it says. If it says nothing of their arithmetic, this run cannot.
         manifest = manifest.with_arithmetic_of(earlier).model_copy(update={"edge_fill": earlier.edge_fill})
         if earlier.pads_with_black:
-            remaining = np.union1d(remaining, outdated_chips(source, folder.parts(earlier).rows))
+            remaining = np.union1d(remaining, outdated_chips(source, folder, earlier))
     folder.write_manifest(manifest)
     folder.results_file.unlink(missing_ok=True)
     head = job.head or stored_head(folder)

@@ -96,7 +96,7 @@ class Source(ABC):
             chip = self._fill(outline, band_statistics)
         except (ImageError, InputError) as error:
             return outline.failed(error)
-        return chip.with_digest() if chip.status == "ok" else chip
+        return chip.with_digest() if chip.status == "ok" and chip.digest is None else chip
 
     def _new_chip(self, index: int, id: str) -> Chip:
         return Chip(index, id, self.task.state, self.task.questions)

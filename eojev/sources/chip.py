@@ -21,7 +21,7 @@ class Chip:
     state: str
     questions: Questions
     pictures: tuple[Picture, ...] = ()
-    digest: int | None = None  # of what the model is shown. It finds a head's training chips again under any id.
+    digest: int | None = None  # of its own pixels. It finds a head's training chips again under any id.
     status: Literal["ok", "nodata", "error"] = "ok"
     message: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)  # option keys or numbers, by question

@@ -69,6 +69,7 @@ class SourceSpec(BaseModel):
     min_valid: Share = 0.0
     max_cloud: Share | None = None
     render: dict[str, RenderOptions] = {}  # by view name
+    pads_with_black: bool = Field(False, exclude=True)  # only for a stored training that began so
 
     @classmethod
     def parse(

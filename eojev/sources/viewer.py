@@ -103,7 +103,8 @@ class Viewer:
                     features[feature] = scene.band_statistics(grid)
         chip = replace(chip, state=self.state_writer.write(chip.state, scenes, size), features=features)
         if self._spec.cuts_chips:
-            return _with_cut_pictures(chip, look, shift)
+            chip = replace(chip, pictures=tuple(Picture.of(_squared(pixels)) for pixels in look.pictures))
+            return chip if valid.all() or self._spec.pads_with_black else _filled_with_ground(chip, look, shift)
         return replace(chip, pictures=tuple(map(Picture.of, look.pictures)))
 
     def show_whole(self, chip: Chip, scenes: Sequence[Scene], band_statistics: bool) -> Chip:
@@ -128,17 +129,19 @@ class Viewer:
         }
 
 
-def _with_cut_pictures(chip: Chip, look: Look, shift: tuple[int, int]) -> Chip:
-    """Full of ground, and square also where the pixels are not square on the ground."""
+def _filled_with_ground(chip: Chip, look: Look, shift: tuple[int, int]) -> Chip:
     up, left = shift
     shown = Look.at(look.scenes, look.grid.translate_pix(-left, -up)) if up or left else look
-    pictures = [_squared(mirrored_into_gaps(*pair)) for pair in zip(shown.pictures, shown.masks, strict=True)]
-    # The rows and columns that the shift drops lay past the edge, so none of them is valid.
-    own = None if look.valid.all() else np.roll(look.valid, shift, axis=(0, 1))
-    return replace(chip, pictures=tuple(map(Picture.of, pictures)), own_pixels=own)
+    filled = map(mirrored_into_gaps, shown.pictures, shown.masks)
+    return replace(
+        chip.with_digest(),  # of its own pixels, which no way of filling the rest changes
+        pictures=tuple(Picture.of(_squared(pixels)) for pixels in filled),
+        own_pixels=np.roll(look.valid, shift, axis=(0, 1)),  # What rolls around lay past the edge, and is not valid.
+    )
 
 
 def _squared(pixels: np.ndarray) -> np.ndarray:
+    """A chip is square on the ground, also where its pixels are not."""
     height, width, _ = pixels.shape
     if height == width:
         return pixels

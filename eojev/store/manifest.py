@@ -77,7 +77,7 @@ class Manifest(BaseModel):
             fingerprints=source.fingerprints,
             renderings=source.viewer.renderings,
             appearance=source.viewer.appearance,
-            edge_fill="ground",
+            edge_fill="black" if source.spec.pads_with_black else "ground",
             features=[COLOUR, *source.viewer.band_features],
             derived_labels=dict(source.derived_labels),
             chips=len(source),

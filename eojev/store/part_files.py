@@ -5,6 +5,7 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -48,6 +49,12 @@ class PartFiles:
         present = self.numbers()
         last = max([*present, *self._numbers_of("features-???????.*")], default=0)
         return [self.rows_file(number) for number in sorted(set(range(1, last + 1)) - set(present))]
+
+    def chips_with_checksums(self) -> np.ndarray:
+        """Those of the parts that have one. No release that padded chips with black wrote any."""
+        parts = [pq.read_table(self.rows_file(number), columns=["chip"]) for number in self.numbers()]
+        chips = [part["chip"].to_numpy() for part in parts if FEATURES_CHECKSUM in (part.schema.metadata or {})]
+        return np.concatenate([np.array([], int), *chips])
 
     def set_aside_damaged(self) -> None:
         """Their chips are unfinished again."""

@@ -143,6 +143,8 @@ def adapt(
     with contextlib.ExitStack() as stack:
         stack.callback(accelerator.end_training)
         saved = folder.saved()
+        if saved and saved.data.pads_with_black:  # Other pictures would give another split, halfway through.
+            spec = spec.model_copy(update={"pads_with_black": True})
         data = TrainingData.read(spec, Task.load(task), labels, validation, replay, recipe)
         data.announce(recipe)
         if accelerator.is_main_process:

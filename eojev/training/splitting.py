@@ -77,23 +77,30 @@ def _shares_ground(training: LabelledChips, unseen: LabelledChips) -> np.ndarray
     if crs and other_crs:
         own = shapely.from_wkb(training.rows["geometry"].to_numpy())
         others = mended(reproject(shapely.from_wkb(unseen.rows["geometry"].to_numpy()), other_crs, crs))
-    elif training.source is unseen.source and training.manifest.tile:
-        own, others = _pixel_windows(training), _pixel_windows(unseen)
-    else:
-        return shares
-    near, other = shapely.STRtree(others).query(own, predicate="intersects")
-    overlap = shapely.area(shapely.intersection(own[near], others[other]))
-    shares[near[overlap >= LEAST_OVERLAP * shapely.area(own[near])]] = True
+        shares |= _overlap(own, others)
+    if training.source is unseen.source and training.manifest.tile:
+        shares |= _overlap(_shown_windows(training), _shown_windows(unseen))
     return shares
 
 
-def _pixel_windows(tiles: LabelledChips) -> np.ndarray:
-    """For tiles with no CRS. Their scenes are laid side by side, well apart."""
-    assert tiles.manifest.tile
-    width, height = tiles.manifest.tile
-    scenes_apart = 2 * max(scene.grid.width for scene in tiles.manifest.scenes) + width
-    left = tiles.rows["col"].to_numpy() + tiles.rows["scene"].to_numpy().astype(int) * scenes_apart
-    top = tiles.rows["row"].to_numpy()
+def _overlap(own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    near, other = shapely.STRtree(others).query(own, predicate="intersects")
+    overlap = shapely.area(shapely.intersection(own[near], others[other]))
+    return np.isin(np.arange(len(own)), near[overlap >= LEAST_OVERLAP * shapely.area(own[near])])
+
+
+def _shown_windows(tiles: LabelledChips) -> np.ndarray:
+    """In pixels, with the scenes side by side and well apart. A tile at an edge shows some of its neighbour."""
+    manifest = tiles.manifest
+    assert manifest.tile
+    width, height = manifest.tile
+    scene = tiles.rows["scene"].to_numpy().astype(int)
+    corners = np.column_stack([tiles.rows["col"].to_numpy(), tiles.rows["row"].to_numpy()])
+    sizes = np.array([(each.grid.width, each.grid.height) for each in manifest.scenes])
+    if not manifest.pads_with_black:
+        corners = np.minimum(corners, np.maximum(sizes[scene] - manifest.tile, 0))
+    left = corners[:, 0] + scene * (2 * sizes[:, 0].max() + width)
+    top = corners[:, 1]
     return shapely.box(left, top, left + width, top + height)
 
 

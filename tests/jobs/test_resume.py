@@ -144,7 +144,7 @@ def test_a_token_that_expires_midway_is_replaced_and_never_stored(tmp_path, capf
     assert resumed.table.equals(eojev.run(scene, TASK, model=ChannelModel(), out=tmp_path / "local", tile=64).table)
     messages = [pq.read_table(part)["message"].to_pylist() for part in resumed.path.glob("parts/rows-*")]
     assert "SECRET" not in f"{stopped.value} {capfd.readouterr()} {messages}"
-    assert not any(b"SECRET" in path.read_bytes() for path in resumed.path.rglob("*.*"))
+    assert not any(b"SECRET" in path.read_bytes() for path in resumed.path.rglob("*") if path.is_file())
 
 
 def test_a_lost_band_stops_only_a_run_that_reads_it(tmp_path):

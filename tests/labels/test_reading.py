@@ -55,7 +55,7 @@ def test_label_files_as_spreadsheets_save_them(run, tmp_path, text):
         (CLEAN.replace("random", "lucky").encode(), "not 'lucky'"),
         (CLEAN.replace("red", "red, mostly").encode(), "line 2: it has more cells"),
         (CLEAN.replace("red", '"red').encode(), "line 3"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (bytes(range(256)) * 8, "not text|needs a header"),
         (b"r0_c0,red\n", "needs a header"),
         (b"id,colour\n", "no labels"),
     ],

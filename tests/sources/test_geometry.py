@@ -93,7 +93,11 @@ def test_an_edge_strip_keeps_its_scale_bounds_and_valid_fraction(tmp_path):
     pixels = ground(64, 67)
     strip = chips_of(scene := write_raster(tmp_path / "a.tif", pixels), tile=64)[1]
     assert (strip.valid_fraction, strip.geometry.bounds) == (3 / 64, (500_640, 4_999_360, 500_670, 5_000_000))
-    assert np.array_equal(np.asarray(strip.images[0])[:, :3], pixels[..., 64:].transpose(1, 2, 0))
+    assert np.array_equal(strip.images[0], pixels[..., 3:].transpose(1, 2, 0))
+    assert strip.area_m2 == 3 * 64 * 100
+    assert strip.own_pixels[:, 61:].all() and not strip.own_pixels[:, :61].any()
+    to_label = np.asarray(strip.images_to_label[0])
+    assert (to_label == np.asarray(strip.images[0])).all((0, 2)).tolist() == [False] * 61 + [True] * 3
     assert chips_of(scene, tile=64, min_valid=0.5)[1].status == "nodata"
 
 

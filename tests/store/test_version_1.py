@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -39,6 +40,13 @@ def assert_same(table, expected):
     """Every column: texts, digests and geometry exactly, and numbers to another machine's rounding."""
     expected = pq.read_table(expected) if isinstance(expected, Path) else expected
     pd.testing.assert_frame_equal(as_frame(table), as_frame(expected), rtol=1e-6, atol=1e-9)
+
+
+def inner(table):
+    """Without the chips at a scene's edge, which that release padded with black."""
+    table = pq.read_table(table) if isinstance(table, Path) else table
+    is_cut = pc.and_(table["scene"].is_valid(), pc.less(table["valid_fraction"], 1))
+    return table.filter(pc.invert(is_cut.fill_null(False)))
 
 
 def flat(figures, path=()):
@@ -78,7 +86,9 @@ def test_a_head_on_each_kind_of_feature_answers_as_it_did(head, copy_of, tmp_pat
     expected = pq.read_table(SAMPLES / "expected" / f"head-{head}.parquet")
     assert_same(eojev.apply(copy_of(run), head=file, remove=["policy", "labels"]).table, expected)
     eojev.Head.load(file).save(saved_again := tmp_path / "head.safetensors")
-    assert_same(eojev.run(**RUNS[run], model=EveryFeature(), out=tmp_path / "new", head=saved_again).table, expected)
+    new = eojev.run(**RUNS[run], model=EveryFeature(), out=tmp_path / "new", head=saved_again).table
+    assert_same(inner(new), inner(expected))
+    assert new["digest"] == expected["digest"]
 
 
 def test_teaching_on_stored_features_gives_the_stored_head(copy_of):
@@ -95,7 +105,9 @@ def test_teaching_on_stored_features_gives_the_stored_head(copy_of):
 def test_a_stored_policy_and_label_file_fit_a_new_run(tmp_path):
     files = {"head": SAMPLES / "heads/own-answers.safetensors", "policy": SAMPLES / "policy.json"}
     new = eojev.run(**RUNS["views"], model=EveryFeature(), out=tmp_path, **files)
-    assert_same(eojev.apply(new, labels=SAMPLES / "labels.csv").table, SAMPLES / "runs/views/results.parquet")
+    labelled, expected = eojev.apply(new, labels=SAMPLES / "labels.csv").table, SAMPLES / "runs/views/results.parquet"
+    assert_same(inner(labelled), inner(expected))
+    assert labelled["label"] == pq.read_table(expected)["label"]
 
 
 @pytest.mark.parametrize("name", UNFINISHED)
@@ -105,8 +117,8 @@ def test_an_unfinished_run_resumes_and_asks_nothing_twice(name, copy_of, tmp_pat
     resuming, starting = EveryFeature(), EveryFeature()
     resumed = eojev.run(**RUNS[name], model=resuming, out=run)
     afresh = eojev.run(**RUNS[name], model=starting, out=tmp_path / "afresh")
-    assert_same(resumed.table, expected)
-    assert_same(afresh.table, expected)
+    assert_same(inner(resumed.table), inner(expected))
+    assert_same(resumed.table, afresh.table)
     assert 0 < resuming.questions_asked < starting.questions_asked
     assert json.loads((run / "manifest.json").read_text())["version"] == 2
     assert all(
@@ -116,6 +128,21 @@ def test_an_unfinished_run_resumes_and_asks_nothing_twice(name, copy_of, tmp_pat
     chips = resumed.table["chip"].unique().to_numpy()
     assert mixed.sizes == new.sizes
     assert (mixed.gather(new.sizes, chips).joined(new.sizes) == new.gather(new.sizes, chips).joined(new.sizes)).all()
+
+
+def test_a_finished_run_computes_just_its_edge_chips_again_and_only_once(copy_of):
+    run = copy_of("views")
+    before = eojev.open_run(run).table
+    with pytest.raises(KeyboardInterrupt):
+        eojev.run(**RUNS["views"], model=(first := EveryFeature(calls_left=2)), out=run)
+    assert eojev.open_run(run).chips_done == 36
+    after = eojev.run(**RUNS["views"], model=(second := EveryFeature()), out=run).table
+    assert first.questions_asked > 0
+    assert first.questions_asked + second.questions_asked == len(before) - len(inner(before)) == 6 * 3
+    assert_same(inner(after), inner(before))
+    assert after.select(["label", "geometry", "area_m2"]) == before.select(["label", "geometry", "area_m2"])
+    assert after["probabilities"] != before["probabilities"]
+    assert eojev.run(**RUNS["views"], model=EveryFeature(calls_left=0), out=run).manifest.edge_fill == "ground"
 
 
 def test_a_stored_cascade_refuses_another_policy(copy_of):

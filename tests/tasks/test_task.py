@@ -53,9 +53,17 @@ def test_a_bad_task_names_its_fault(tmp_path, name, text, message):
         task_from(tmp_path, text, name)
 
 
-def test_a_task_in_a_legacy_encoding_is_refused(tmp_path):
-    with pytest.raises(DecisionError, match="save it as UTF-8"):
-        task_from(tmp_path, YAML, encoding="cp1252")
+def test_a_task_as_notepad_saves_it(tmp_path):
+    assert not YAML.isascii()
+    assert task_from(tmp_path, YAML, encoding="cp1252") == task_from(tmp_path, YAML)
+
+
+def test_aliases_may_repeat_a_list_but_not_expand_without_bound(tmp_path):
+    shared = "questions:\n  a: {type: choice, criteria: &options [x, y]}\n  b: {type: choice, criteria: *options}"
+    assert task_from(tmp_path, shared).questions["b"].keys == ("x", "y")
+    levels = [f"  l{level}: &l{level} [{', '.join([f'*l{level - 1}'] * 9)}]" for level in range(1, 12)]
+    with pytest.raises(DecisionError, match="aliases expand"):
+        task_from(tmp_path, "\n".join(["state:", "  l0: &l0 word", *levels, shared]))
 
 
 def test_bundled_tasks():
