@@ -17,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 
 from eojev.core.errors import InputError
 from eojev.core.files import cannot_write, write_text
+from eojev.core.names import counted
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ def refuse_to_replace(path: Path, draft: Path, labels: int = 0, are_alike: AreAl
         raise InputError(f"{path} exists and {why}. Write to another file, or delete that one first")
     if receipt.labels > labels:
         raise InputError(
-            f"{path} exists and holds {receipt.labels:,} labels, where this has {labels:,}. "
+            f"{path} exists and holds {counted(receipt.labels, 'label')}, where this has {labels:,}. "
             "Write to another file, or delete that one first"
         )
 

@@ -1,5 +1,7 @@
 """What GDAL knows of a file: its bands and its place on Earth, however that is recorded."""
 
+import math
+
 import numpy as np
 import rasterio.crs
 import rasterio.transform
@@ -15,6 +17,7 @@ from eojev.imagery.projection import WGS84, crs_of
 from eojev.imagery.raster import Header
 
 CONTROL_POINT_TOLERANCE = 0.25  # in pixels
+FITTED_DIGITS = 8  # past those of a pixel's size
 LOSSY_DRIVERS = ("JPEG", "WEBP")
 LOSSY_COMPRESSIONS = (Compression.jpeg, Compression.webp)
 
@@ -45,7 +48,7 @@ def header_of(dataset: DatasetReader, name: str, prj: str | None) -> Header:
         dtype=dataset.dtypes[0],
         colours=tuple(colours),
         descriptions=stored.descriptions,
-        nodata=dataset.nodata,
+        nodata=dataset.nodata if _declares_its_nodata(stored) else None,
         scaling=scaling if set(scaling) != {(1, 0)} else (),
         tags=stored.tags(),
         variable=stored.tags(1).get("NETCDF_VARNAME"),
@@ -56,6 +59,11 @@ def header_of(dataset: DatasetReader, name: str, prj: str | None) -> Header:
         is_lossy=stored.driver in LOSSY_DRIVERS or stored.compression in LOSSY_COMPRESSIONS,
         block_shape=dataset.block_shapes[0],
     )
+
+
+def _declares_its_nodata(dataset: DatasetReader) -> bool:
+    """GDAL reports NetCDF's default for a variable that declares none."""
+    return dataset.driver != "netCDF" or not {"_FillValue", "missing_value"}.isdisjoint(dataset.tags(1))
 
 
 def _grid_of(dataset: DatasetReader, name: str, prj: str | None) -> GeoBox:
@@ -88,4 +96,8 @@ def _through_control_points(dataset: DatasetReader) -> Affine | None:
     if len(points) < 3 or transform.is_degenerate:
         return None
     misses = [np.subtract(~transform @ (point.x, point.y), (point.col, point.row)) for point in points]
-    return transform if np.abs(misses).max() < CONTROL_POINT_TOLERANCE else None
+    if np.abs(misses).max() >= CONTROL_POINT_TOLERANCE:
+        return None
+    # The fit's rounding errors would make a north-up raster a turned one.
+    decimals = FITTED_DIGITS - round(math.log10(abs(transform.determinant)) / 2)
+    return Affine(*np.round(transform[:6], decimals).tolist())

@@ -60,7 +60,10 @@ def _checked(name: str, layer: Layer) -> Vectors:
         raise InputError(f"{name} holds no geometries")
     if not layer.crs:
         raise InputError(f"{name} has no CRS; assign one (a Shapefile keeps it in its .prj file)")
-    crs = pyproj.CRS(layer.crs)
+    try:
+        crs = pyproj.CRS(layer.crs)
+    except pyproj.exceptions.CRSError:
+        raise InputError(f"{name} has an unknown CRS ({str(layer.crs)[:60]}); assign one") from None
     _, south, _, north = shapely.total_bounds(geometries)
     if crs.is_geographic and max(-south, north) > 90.001:
         raise InputError(f"{name} says it is in degrees, but has latitudes beyond 90; check its CRS and axis order")

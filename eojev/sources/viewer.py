@@ -86,7 +86,7 @@ class Viewer:
         counted = valid if counted is None else counted
         size = pixel_metres or grids.pixel_metres(grid)
         pixel_area = grids.mean_pixel_area(grid, counted, size)
-        area = None if pixel_area is None else np.count_nonzero(counted) * pixel_area
+        area = None if pixel_area is None else int(np.count_nonzero(counted)) * pixel_area
         valid_fraction = np.count_nonzero(valid) / valid.size
         chip = replace(chip, valid_fraction=valid_fraction, area_m2=area)
         if not valid_fraction:

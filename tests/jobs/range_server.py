@@ -16,6 +16,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if "SECRET-short" in self.path and start > 0.7 * len(DATA):
             return self.send_error(403)
         self.send_response(206 if asked else 200)
+        self.send_header("ETag", "new" if "SECRET-replaced" in self.path else "old")
         self.send_header("Accept-Ranges", "bytes")
         self.send_header("Content-Range", f"bytes {start}-{stop - 1}/{len(DATA)}")
         self.send_header("Content-Length", str(stop - start))

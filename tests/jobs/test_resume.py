@@ -138,6 +138,8 @@ def test_a_token_that_expires_midway_is_replaced_and_never_stored(tmp_path, capf
             resumed = eojev.run(
                 f"{url}SECRET-long", TASK, model=(second := ChannelModel()), out=tmp_path / "run", tile=64
             )
+            with pytest.raises(DecisionError, match="the source has changed"):
+                eojev.run(f"{url}SECRET-replaced", TASK, model=ChannelModel(), out=tmp_path / "run", tile=64)
         finally:
             server.kill()
     assert 0 < len(first.requests) == 256 - len(second.requests) < 256

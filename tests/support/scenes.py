@@ -1,10 +1,15 @@
 """Small rasters, vector files and label files."""
 
 import csv
+import tarfile
+import zipfile
 
 import geopandas
 import numpy as np
 import rasterio
+import rasterio.shutil
+import scipy.io
+import shapely
 from affine import Affine
 
 from eojev.sources.kinds import open_source
@@ -64,3 +69,57 @@ def write_labels(path, rows, header=("id", "colour", "draw")):
 def chips_of(source, task=TASK, **options):
     opened = open_source(SourceSpec.parse(source, **options), Task.load(task))
     return [opened.read(index) for index in range(len(opened))]
+
+
+def diamond(side):
+    """Where a survey that is flown at an angle has imagery."""
+    return np.abs(np.indices((side, side)) - (side - 1) / 2).sum(0) <= side / 2
+
+
+def pixel_box(left, top, right, bottom, transform=NORTH_UP):
+    return shapely.box(*transform @ (left, bottom), *transform @ (right, top))
+
+
+def in_degrees(shape, crs=UTM):
+    return geopandas.GeoSeries([shape], crs=crs).to_crs(4326).iloc[0]
+
+
+def write_archive(path, folder, top="product"):
+    """A zip or a tar file of `folder`, under a folder of its own."""
+    files = [file for file in sorted(folder.rglob("*")) if file.is_file()]
+    mode = "w:gz" if path.suffix == ".gz" else "w"
+    with zipfile.ZipFile(path, "w") if path.suffix == ".zip" else tarfile.open(path, mode) as archive:
+        add = archive.write if path.suffix == ".zip" else archive.add
+        for file in files:
+            add(file, f"{top}/{file.relative_to(folder)}")
+    return path
+
+
+def write_netcdf(path, variables, transform=NORTH_UP, crs=UTM, dates=0):
+    """As xarray would, but from south to north. Without a `crs`, its axes are in degrees."""
+    height, width = next(iter(variables.values())).shape
+    xs, _ = transform @ (np.arange(width) + 0.5, 0)
+    _, ys = transform @ (0, np.arange(height)[::-1] + 0.5)
+    with scipy.io.netcdf_file(path, "w") as file:
+        if dates:
+            file.createDimension("time", dates)
+            file.createVariable("time", "d", ["time"])[:] = np.arange(dates)
+        for name, centres, long_name, way in [("y", ys, "latitude", "north"), ("x", xs, "longitude", "east")]:
+            file.createDimension(name, len(centres))
+            axis = file.createVariable(name, "d", [name])
+            axis[:] = centres
+            axis.units = "m" if crs else f"degrees_{way}"
+            axis.standard_name = f"projection_{name}_coordinate" if crs else long_name
+        if crs:
+            file.createVariable("crs", "i", []).crs_wkt = rasterio.CRS.from_string(crs).to_wkt()
+        for name, values in variables.items():
+            band = file.createVariable(name, "i", ["time", "y", "x"] if dates else ["y", "x"])
+            band[:] = values[::-1]
+            if crs:
+                band.grid_mapping = "crs"
+    return path
+
+
+def write_vrt(path, source):
+    rasterio.shutil.copy(source, path, driver="VRT")
+    return path
