@@ -1,5 +1,6 @@
 """Cuts work into forward passes under a token budget, and shrinks the budget when memory runs out."""
 
+import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -9,6 +10,7 @@ import torch
 
 from d3_runtime.protocol.chunks import chunks_under
 from d3_runtime.protocol.errors import RequestError
+from d3_runtime.protocol.stopping import IsWanted, always, while_wanted
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +25,7 @@ class Work(NamedTuple, Generic[Item]):
     own: int
     shared: int = 0
     family: Any = None
+    is_wanted: IsWanted = always
 
 
 class TokenBudget:
@@ -44,6 +47,13 @@ class TokenBudget:
                 results += done
         return results
 
+    def run_wanted(
+        self, work: Sequence[Work[Item]], forward: Callable[[list[Item]], Sequence[Result]]
+    ) -> list[Result | None]:
+        """As `run`, with None for the work that is no longer wanted when its turn comes."""
+        wrapped = [Work(each, each.own, each.shared, each.family) for each in work]
+        return self.run(wrapped, functools.partial(_forward_wanted, forward))
+
     def _groups(self, work: Sequence[Work[Item]]) -> Iterator[list[Work[Item]]]:
         limit = max(self.tokens, self._family_tokens)
         for _, family in groupby(work, lambda each: each.family):
@@ -63,6 +73,15 @@ def is_out_of_memory(error: Exception) -> bool:
     # The CPU allocator and Triton raise plain RuntimeErrors.
     reported = any(words in str(error) for words in ("can't allocate memory", "out of memory"))
     return reported or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+def _forward_wanted(forward: Callable[[list[Item]], Sequence[Result]], batch: list[Work[Item]]) -> list[Result | None]:
+    """A pass that has started is given up only when none of it is wanted, so nobody's work is done twice."""
+    wanted = {place: each for place, each in enumerate(batch) if each.is_wanted()}
+    items = [each.item for each in wanted.values()]
+    results = while_wanted(lambda: any(each.is_wanted() for each in wanted.values()), lambda: forward(items))
+    by_place = {} if results is None else dict(zip(wanted, results, strict=True))
+    return [by_place.get(place) for place in range(len(batch))]
 
 
 def _tokens(group: Sequence[Work[Item]]) -> int:

@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -24,10 +24,13 @@ from d3_runtime.local.features import EncodedImage, vision_features
 from d3_runtime.local.image_cache import ImageCache
 from d3_runtime.local.placement import Placement
 from d3_runtime.local.weights import Weights
+from d3_runtime.protocol.answer import Logits
+from d3_runtime.protocol.chunks import chunks_under
 from d3_runtime.protocol.errors import CheckpointError
 from d3_runtime.protocol.images import ImageReader, Picture, read_pictures
 from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, Trainable
 from d3_runtime.protocol.request import Request
+from d3_runtime.protocol.stopping import IsWanted, always, stop_if_unwanted
 
 # Questions times parameters that two CPU cores get through in about ten seconds.
 CPU_BATCH_PARAMETERS = 8 * 10**9
@@ -48,6 +51,11 @@ class LocalModel(DecisionModel, ImageEncoder, Trainable):
         self._lock = threading.Lock()
         self._load(placement)
         super().__init__(checkpoint.name, checkpoint.fingerprint(), image_reader)
+
+    @abstractmethod
+    def wanted_logits(
+        self, requests: Sequence[Request], wanted: Sequence[IsWanted]
+    ) -> list[dict[str, Logits] | None]: ...
 
     @abstractmethod
     def training_logits(self, requests: Sequence[Request]) -> list[dict[str, torch.Tensor]]: ...
@@ -72,6 +80,9 @@ class LocalModel(DecisionModel, ImageEncoder, Trainable):
 
     @abstractmethod
     def _image_tokens(self, picture: Picture) -> int: ...
+
+    def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
+        return cast(list[dict[str, Logits]], self.wanted_logits(requests, [always] * len(requests)))
 
     def image_features(self, requests: Sequence[Sequence[Any]], *, fast: bool = False) -> list[dict[str, np.ndarray]]:
         groups = [tuple(read_pictures(images, self.image_reader)) for images in requests]
@@ -123,7 +134,7 @@ class LocalModel(DecisionModel, ImageEncoder, Trainable):
 
     def forget(self) -> None:
         size = CPU_IMAGE_CACHE_BYTES if self.placement.on_cpu else GPU_IMAGE_CACHE_BYTES
-        self.images = ImageCache(self._encode_images, size)
+        self.images = ImageCache(self._encode_in_passes, size)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write the checkpoint to `folder` in its published layout, with no code in it."""
@@ -141,6 +152,14 @@ class LocalModel(DecisionModel, ImageEncoder, Trainable):
     def _vision_pass(self, groups: Sequence[Sequence[Picture]]) -> list[dict[str, np.ndarray]]:
         encoded = iter(self.images.get([picture for group in groups for picture in group]))
         return vision_features([[next(encoded) for _ in group] for group in groups])
+
+    def _encode_in_passes(self, pictures: Sequence[Picture]) -> list[EncodedImage]:
+        """The images of one prompt can be many times the budget, and the vision tower need not see them together."""
+        encoded: list[EncodedImage] = []
+        for together in chunks_under(self.budget.tokens, pictures, self._image_tokens):
+            stop_if_unwanted()
+            encoded += self._encode_images(together)
+        return encoded
 
     def _encode_afresh(self, pictures: Sequence[Picture]) -> list[EncodedImage]:
         distinct = list(dict.fromkeys(pictures))

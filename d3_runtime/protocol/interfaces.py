@@ -12,6 +12,7 @@ from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.errors import RequestError
 from d3_runtime.protocol.images import ImageReader, read_images
 from d3_runtime.protocol.request import Request, parse_request
+from d3_runtime.protocol.stopping import IsWanted
 
 if TYPE_CHECKING:
     import torch
@@ -36,6 +37,10 @@ class DecisionModel(ABC):
     @abstractmethod
     def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
         """The logits of every question of every request."""
+
+    def wanted_logits(self, requests: Sequence[Request], wanted: Sequence[IsWanted]) -> list[dict[str, Logits] | None]:
+        """As `logits`. A model that can stop early gives None for each request that stopped being wanted."""
+        return list(self.logits(requests))
 
     def system_one(
         self,
@@ -84,6 +89,11 @@ class DecisionModel(ABC):
             parsed = [request.in_both_orders() for request in parsed]
         pairs = zip(parsed, self.logits(parsed), strict=True)
         return [respond(self.name, request, logits) for request, logits in pairs]
+
+    def decide_while_wanted(self, requests: Sequence[Request], wanted: Sequence[IsWanted]) -> list[Response | None]:
+        """As `decide`, for requests whose callers may leave. Work on such a request ends, and the others go on."""
+        pairs = zip(requests, self.wanted_logits(requests, wanted), strict=True)
+        return [None if logits is None else respond(self.name, request, logits) for request, logits in pairs]
 
     def parse(self, request: Mapping[str, Any] | Request) -> Request:
         """Check a request against what this model takes, and decode its images."""

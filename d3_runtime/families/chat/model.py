@@ -4,8 +4,9 @@ An option's logit is the log-probability of its words as the reply, less the sam
 difference takes out the model's taste for short and common words.
 """
 
+import functools
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -32,6 +33,7 @@ from d3_runtime.protocol.answer import Logits
 from d3_runtime.protocol.features import EARLY_BLOCKS, FAST_SIDE
 from d3_runtime.protocol.images import ImageReader, Picture
 from d3_runtime.protocol.request import Request
+from d3_runtime.protocol.stopping import IsWanted, while_wanted
 
 log = logging.getLogger(__name__)
 
@@ -57,29 +59,38 @@ class ChatModel(LocalModel):
         super().__init__(checkpoint, placement, image_reader)
         log.warning("%s is a general chat model, not EO-Jev. Its answers are weak and uncalibrated.", self.name)
 
-    def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
-        asked = [self.writer.queries(request) for request in requests]
+    def wanted_logits(self, requests: Sequence[Request], wanted: Sequence[IsWanted]) -> list[dict[str, Logits] | None]:
+        asked = []
+        own_work = []
+        grey_wanted_by: dict[Query, list[IsWanted]] = {}
+        for number, (request, is_wanted) in enumerate(zip(requests, wanted, strict=True)):
+            queries = while_wanted(is_wanted, functools.partial(self.writer.queries, request)) or []
+            asked.append(queries)
+            for query in queries:
+                own_work.append(_work(query, number, is_wanted))
+                if query.pictures:
+                    grey_wanted_by.setdefault(query.showing(GREY), []).append(is_wanted)
+
         with self._running():
-            greys = dict.fromkeys(query.showing(GREY) for queries in asked for query in queries if query.pictures)
-            remembered = {grey: self._grey_scores[grey] for grey in greys if grey in self._grey_scores}
-            new = [grey for grey in greys if grey not in remembered]
-            scored = self._score([new, *asked]) | remembered
-            self._grey_scores.update({grey: scored[grey] for grey in new})
+            remembered = {grey: self._grey_scores[grey] for grey in grey_wanted_by if grey in self._grey_scores}
+            new = [grey for grey in grey_wanted_by if grey not in remembered]
+            grey_work = [_work(grey, None, functools.partial(_any_wants, grey_wanted_by[grey])) for grey in new]
+            scored = self._score(grey_work + own_work) | remembered
+            self._grey_scores.update({grey: scored[grey] for grey in new if grey in scored})
 
-        def less_grey(query: Query) -> Logits:
-            own = scored[query]
-            return replace(own, values=own.values - scored[query.showing(GREY)].values) if query.pictures else own
+        results: list[dict[str, Logits] | None] = []
+        for request, queries, is_wanted in zip(requests, asked, wanted, strict=True):
+            if is_wanted():
+                logits = [_less_grey(query, scored) for query in queries]
+                results.append(dict(zip(request.questions, logits, strict=True)))
+            else:
+                results.append(None)
+        return results
 
-        pairs = zip(requests, asked, strict=True)
-        return [dict(zip(request.questions, map(less_grey, queries), strict=True)) for request, queries in pairs]
-
-    def _score(self, families: Sequence[Sequence[Query]]) -> dict[Query, Logits]:
-        work = [
-            Work(query, own=query.own_tokens, shared=len(query.opening), family=(number, query.pictures))
-            for number, family in enumerate(families)
-            for query in family
-        ]
-        return dict(zip([each.item for each in work], self.budget.run(work, self._forward), strict=True))
+    def _score(self, work: Sequence[Work[Query]]) -> dict[Query, Logits]:
+        """Of the queries that stayed wanted."""
+        pairs = zip(work, self.budget.run_wanted(work, self._forward), strict=True)
+        return {each.item: logits for each, logits in pairs if logits is not None}
 
     def _forward(self, queries: Sequence[Query]) -> list[Logits]:
         tree = TokenTree(queries)
@@ -178,3 +189,19 @@ class ChatModel(LocalModel):
 
     def _new_network(self, placement: Placement, kernels: Kernels) -> torch.nn.Module:
         return new_network(self.settings, placement, kernels.linear)
+
+
+def _work(query: Query, request_number: int | None, is_wanted: IsWanted) -> Work[Query]:
+    family = (request_number, query.pictures)
+    return Work(query, own=query.own_tokens, shared=len(query.opening), family=family, is_wanted=is_wanted)
+
+
+def _any_wants(wanted: Iterable[IsWanted]) -> bool:
+    return any(is_wanted() for is_wanted in wanted)
+
+
+def _less_grey(query: Query, scored: Mapping[Query, Logits]) -> Logits:
+    own = scored[query]
+    if not query.pictures:
+        return own
+    return replace(own, values=own.values - scored[query.showing(GREY)].values)

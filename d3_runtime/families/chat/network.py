@@ -9,6 +9,7 @@ from transformers import Idefics3Config, Idefics3ForConditionalGeneration
 
 from d3_runtime.kernels.linear import Linear
 from d3_runtime.local.placement import Placement
+from d3_runtime.protocol.stopping import stop_if_unwanted
 
 
 def new_network(config: Idefics3Config, placement: Placement, kernel: Callable[..., Tensor]) -> Any:
@@ -25,4 +26,10 @@ def new_network(config: Idefics3Config, placement: Placement, kernel: Callable[.
     # Rotary frequencies are computed, not stored, so they would stay on the meta device.
     text_model = network.model.text_model
     text_model.rotary_emb = type(text_model.rotary_emb)(config.text_config).to(placement.device)
+    for layer in [*network.model.vision_model.encoder.layers, *text_model.layers]:
+        layer.register_forward_pre_hook(_before_a_layer)
     return network
+
+
+def _before_a_layer(layer: nn.Module, inputs: Any) -> None:
+    stop_if_unwanted()

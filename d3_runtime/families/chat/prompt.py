@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from d3_runtime.checkpoints.tokens import Vocabulary, check_characters, check_tokens
 from d3_runtime.protocol.images import Picture
 from d3_runtime.protocol.request import Request
+from d3_runtime.protocol.stopping import stop_if_unwanted
 
 CLOSING = "Give a very brief answer."
 NO, YES = "No", "Yes"
@@ -48,6 +49,7 @@ class QueryWriter:
         role = "" if request.pictures else "User: "
         queries = []
         for name, question in request.questions.items():
+            stop_if_unwanted()
             body = "\n".join(filter(None, [request.state, question.instructions, CLOSING]))
             # The model starts its replies with a capital letter.
             replies = tuple(text(f" {option[:1].upper()}{option[1:]}") for option in question.option_texts(NO, YES))

@@ -13,6 +13,7 @@ from d3_runtime.families.hybrid.parts import RMSNorm, Toolkit
 from d3_runtime.kernels.rotation import Rotation
 from d3_runtime.kernels.selection import Kernels
 from d3_runtime.kernels.transfer import upload
+from d3_runtime.protocol.stopping import stop_if_unwanted
 
 
 class Decoder(nn.Module):
@@ -33,6 +34,7 @@ class Decoder(nn.Module):
         residual = torch.zeros_like(x, dtype=torch.float32)
         rotation = Rotation.by(pack.angles)
         for layer in self.layers[: self.fork_depth]:
+            stop_if_unwanted()
             x, residual = layer(x, residual, pack.layout, rotation)
         if not pack.unshared:
             return self._after_the_fork(x, residual, pack.layout, rotation)
@@ -45,7 +47,9 @@ class Decoder(nn.Module):
     def _after_the_fork(self, x: Tensor, residual: Tensor, layout: Layout, rotation: Rotation) -> Tensor:
         *body, final = self.layers[self.fork_depth :]
         for layer in body:
+            stop_if_unwanted()
             x, residual = layer(x, residual, layout, rotation)
+        stop_if_unwanted()
         assert isinstance(final, DecoderLayer)
         x, residual = final.at_last_tokens(x, residual, layout, rotation)
         return self.norm(residual + x)

@@ -1,10 +1,13 @@
 """A d3 checkpoint as a decision model."""
 
+import functools
+import itertools
 import logging
 import math
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -26,6 +29,7 @@ from d3_runtime.protocol.errors import CheckpointError
 from d3_runtime.protocol.features import FAST_SIDE
 from d3_runtime.protocol.images import ImageReader, Picture
 from d3_runtime.protocol.request import Request
+from d3_runtime.protocol.stopping import IsWanted, always, while_wanted
 
 log = logging.getLogger(__name__)
 
@@ -71,25 +75,35 @@ class HybridModel(LocalModel):
         super().__init__(checkpoint, placement, image_reader)
         self.name = str(checkpoint.read_json("MODEL_MANIFEST.json", optional=True).get("model_name") or checkpoint.name)
 
-    def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
-        if not requests:
-            return []
-        families = [self.writer.prompts(request) for request in requests]
-        with self._running():
-            readouts = self.budget.run([self._work(prompt) for family in families for prompt in family], self._forward)
-            # Only now does the host wait for the device, so it prepares each pass while the one before runs.
-            rows = iter(torch.stack([each.logits for each in readouts]).cpu().numpy())
-            hidden = iter(torch.stack([each.hidden for each in readouts]).cpu().numpy())
-            seen = iter(vision_features([each.images for each in readouts]))
+    def wanted_logits(self, requests: Sequence[Request], wanted: Sequence[IsWanted]) -> list[dict[str, Logits] | None]:
+        families = []
+        work = []
+        for request, is_wanted in zip(requests, wanted, strict=True):
+            family = while_wanted(is_wanted, functools.partial(self.writer.prompts, request)) or []
+            families.append(family)
+            work += [self._work(prompt, is_wanted) for prompt in family]
 
-        results = []
-        for request, family in zip(requests, families, strict=True):
+        with self._running():
+            readouts = iter(self.budget.run_wanted(work, self._forward))
+            finished = {}
+            for number, family in enumerate(families):
+                own = list(filter(None, itertools.islice(readouts, len(family))))
+                if len(own) == len(requests[number].questions):
+                    finished[number] = own
+            # Only now does the host wait for the device, so it prepares each pass while the one before runs.
+            outputs = iter(_on_the_host([readout for own in finished.values() for readout in own]))
+
+        results: list[dict[str, Logits] | None] = [None] * len(requests)
+        for number in finished:
+            request = requests[number]
             temperature = self._temperature(request)
             logits = {}
-            for (name, question), tokens in zip(request.questions.items(), _input_tokens(family), strict=True):
-                values = next(rows)[: len(question.keys)] / temperature
-                logits[name] = Logits(values, tokens, next(seen) | {"hidden": next(hidden)})
-            results.append(logits)
+            for (name, question), tokens in zip(
+                request.questions.items(), _input_tokens(families[number]), strict=True
+            ):
+                row, features = next(outputs)
+                logits[name] = Logits(row[: len(question.keys)] / temperature, tokens, features)
+            results[number] = logits
         return results
 
     def training_logits(self, requests: Sequence[Request]) -> list[dict[str, Tensor]]:
@@ -108,11 +122,12 @@ class HybridModel(LocalModel):
     def _temperature(self, request: Request) -> float:
         return self.decision.temperature_for(len(request.own_questions))
 
-    def _work(self, prompt: Prompt) -> Work[Prompt]:
+    def _work(self, prompt: Prompt, is_wanted: IsWanted = always) -> Work[Prompt]:
         if self.decision.state_sees_question:
-            return Work(prompt, own=len(prompt), family=prompt.opening)
+            return Work(prompt, own=len(prompt), family=prompt.opening, is_wanted=is_wanted)
         shared = len(prompt.opening)
-        return Work(prompt, own=len(prompt) - shared + shared // KEYS_PER_TOKEN, shared=shared, family=prompt.opening)
+        own = len(prompt) - shared + shared // KEYS_PER_TOKEN
+        return Work(prompt, own=own, shared=shared, family=prompt.opening, is_wanted=is_wanted)
 
     def _forward(self, prompts: Sequence[Prompt]) -> list[Readout]:
         packed = self._packer.pack(prompts, self.device, self.budget.tokens)
@@ -154,6 +169,16 @@ class HybridModel(LocalModel):
         if not (placement.on_cpu or placement.training):
             network.fuse()
         return network
+
+
+def _on_the_host(readouts: Sequence[Readout]) -> list[tuple[np.ndarray, dict[str, np.ndarray]]]:
+    """Each prompt's logits and features."""
+    if not readouts:
+        return []
+    rows = torch.stack([each.logits for each in readouts]).cpu().numpy()
+    hidden = torch.stack([each.hidden for each in readouts]).cpu().numpy()
+    seen = vision_features([each.images for each in readouts])
+    return [(row, features | {"hidden": state}) for row, features, state in zip(rows, seen, hidden, strict=True)]
 
 
 def _input_tokens(family: Sequence[Prompt]) -> list[int]:

@@ -13,6 +13,7 @@ from d3_runtime.families.hybrid.pixels import Patcher
 from d3_runtime.protocol.images import Picture
 from d3_runtime.protocol.questions import Question
 from d3_runtime.protocol.request import Request
+from d3_runtime.protocol.stopping import stop_if_unwanted
 from d3_runtime.protocol.values import any_of
 
 SYSTEM = (
@@ -92,6 +93,7 @@ class PromptWriter:
         next_position = opening.span.positions[0, -1] + 1
         prompts = []
         for name, question in request.questions.items():
+            stop_if_unwanted()
             text = self._question_text(question)
             check_characters(text, limit)
             pieces = [*self._with_inline_images(text, request.inline), self._assistant_turn]

@@ -16,6 +16,7 @@ from d3_runtime.kernels.rotation import Rotation
 from d3_runtime.kernels.segments import Segments
 from d3_runtime.local.features import EncodedImage, mean_and_deviation
 from d3_runtime.protocol.features import EARLY_BLOCKS
+from d3_runtime.protocol.stopping import stop_if_unwanted
 
 REMEMBERED_GRIDS = 4
 
@@ -126,6 +127,7 @@ class VisionTower(nn.Module):
 def _through(blocks: Iterable[nn.Module], patches: Patches) -> Patches:
     x, residual, images, rotation = patches
     for block in blocks:
+        stop_if_unwanted()
         x, residual = block(x, residual, images, rotation)
     return Patches(x, residual, images, rotation)
 
