@@ -27,13 +27,16 @@ from d3_runtime.protocol.images import MAX_PIXELS, ImageReader, Picture, check_i
 from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, Trainable
 from d3_runtime.protocol.questions import MAX_OPTIONS, Question, parse_questions
 from d3_runtime.protocol.request import Request, parse_request
+from d3_runtime.protocol.stopping import stop_if_unwanted
 from d3_runtime.protocol.values import render_value
 from d3_runtime.server import import_server
+from d3_runtime.server.preparing import MOST_REQUEST_PIXELS, Prepared, Undecoded
 
 __all__ = [
     "FEATURE_TAPS",
     "MAX_OPTIONS",
     "MAX_PIXELS",
+    "MOST_REQUEST_PIXELS",
     "AnswerError",
     "Arithmetic",
     "CheckpointError",
@@ -46,6 +49,7 @@ __all__ = [
     "Logits",
     "NotEightBitError",
     "Picture",
+    "Prepared",
     "Question",
     "Request",
     "RequestError",
@@ -53,6 +57,7 @@ __all__ = [
     "ServerError",
     "Tap",
     "Trainable",
+    "Undecoded",
     "check_image_size",
     "chunks_under",
     "connect",
@@ -69,6 +74,7 @@ __all__ = [
     "read_images",
     "register",
     "render_value",
+    "stop_if_unwanted",
     "top_option",
     "unknown_name",
     "without_secrets",

@@ -5,12 +5,15 @@ import logging
 import socket
 from collections.abc import Callable
 
+import fastapi
 import uvicorn
 from PIL import Image
 
 from d3_runtime.protocol.errors import DecisionError
 from d3_runtime.protocol.interfaces import DecisionModel
-from d3_runtime.server.app import Prepare, create_app
+from d3_runtime.server.app import create_app
+from d3_runtime.server.connections import GuardedConnection
+from d3_runtime.server.preparing import Prepare
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +40,12 @@ def serve(
         log.info(
             "Serving %s at http://%s:%d", model.name, f"[{host}]" if ":" in host else host, listener.getsockname()[1]
         )
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_keep_alive=75)).run([listener])
+        server_for(app).run([listener])
+
+
+def server_for(app: fastapi.FastAPI) -> uvicorn.Server:
+    config = uvicorn.Config(app, http=GuardedConnection, ws="none", log_level="warning", timeout_keep_alive=75)
+    return uvicorn.Server(config)
 
 
 def _bind(host: str, port: int, may_be_public: bool) -> socket.socket:

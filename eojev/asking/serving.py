@@ -2,24 +2,21 @@
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import d3_runtime
-from d3_runtime import DecisionModel, ImageError, Picture, Request, RequestError, Response
+from d3_runtime import DecisionModel, Picture, Prepared, Request, RequestError, Response, Undecoded, stop_if_unwanted
 from eojev.asking.loaders import Loader, following
+from eojev.asking.uploads import open_upload, weigh_uploads
 from eojev.core.errors import InputError, needs_extra
-from eojev.imagery.files import open_bytes
 from eojev.imagery.product import Product
 from eojev.imagery.recipes import scenes_of
 from eojev.imagery.rendering import EIGHT_BIT, RenderOptions
-from eojev.imagery.scene import Scene
 from eojev.imagery.whole import whole_picture
 from eojev.overlays.policy import Policy
 
 log = logging.getLogger(__name__)
-
-MOST_PIXELS = 32_000_000  # in one request: a small file can unpack to gigabytes
 
 
 def serve_model(load_model: Loader, policy_file: str | None, **address: Any) -> None:
@@ -39,12 +36,28 @@ def serve_model(load_model: Loader, policy_file: str | None, **address: Any) -> 
     serve(load_checked, functools.partial(prepare, policy=policy), **address)
 
 
-def prepare(
-    model: DecisionModel, fields: dict[str, Any], policy: Policy | None = None
-) -> tuple[Request, Callable[[Response], Any]]:
-    images, assets = fields["images"], fields["assets"]
-    scenes = _open_uploads([*images, *assets.values()], fields.get("x_render") or {})
-    pictures = [Picture.of(whole_picture(scene)) for scene in scenes]
+def prepare(model: DecisionModel, fields: dict[str, Any], policy: Policy | None = None) -> Undecoded:
+    """Reads only the images' headers. The server decodes them once it has room."""
+    try:
+        options = RenderOptions.parse(fields.get("x_render") or {})
+    except InputError as error:
+        raise RequestError(f"x_render takes sensor, bands, scale, offset and range: {error}") from None
+    pixels = weigh_uploads([*fields["images"], *fields["assets"].values()])
+    return Undecoded(pixels, functools.partial(_decode, model, fields, options, policy))
+
+
+def _decode(model: DecisionModel, fields: dict[str, Any], options: RenderOptions, policy: Policy | None) -> Prepared:
+    images = fields["images"]
+    assets = fields["assets"]
+    products = []
+    for data in [*images, *assets.values()]:
+        stop_if_unwanted()
+        products.append(Product.of_raster(open_upload(data)))
+    scenes = scenes_of(products, [options] * len(products))
+    pictures = []
+    for scene in scenes:
+        stop_if_unwanted()
+        pictures.append(Picture.of(whole_picture(scene)))
     request = model.parse(
         {
             "state": fields.get("state"),
@@ -66,7 +79,7 @@ def prepare(
             _mark_accepted(response, request, looks, policy)
         return response
 
-    return request, complete
+    return Prepared(request, complete)
 
 
 def _mark_accepted(response: Response, request: Request, looks: Sequence[str], policy: Policy) -> None:
@@ -77,19 +90,3 @@ def _mark_accepted(response: Response, request: Request, looks: Sequence[str], p
         answer = response["answers"][name]
         if certified_as := policy.rule_for(request.state, question, looks):
             answer["x_accepted"] = policy.accepts(certified_as, answer)
-
-
-def _open_uploads(files: Sequence[bytes], render: Any) -> list[Scene]:
-    try:
-        options = RenderOptions.parse(render)
-    except InputError as error:
-        raise RequestError(f"x_render takes sensor, bands, scale, offset and range: {error}") from None
-    products, pixels = [], 0
-    for data in files:
-        raster = open_bytes(data)
-        # A rotated raster is larger once it is north-up.
-        pixels += max(grid.width * grid.height for grid in (raster.grid, raster.header.grid))
-        if pixels > MOST_PIXELS:
-            raise ImageError(f"the images of one request may have {MOST_PIXELS:,} pixels in all")
-        products.append(Product.of_raster(raster))
-    return scenes_of(products, [options] * len(products))

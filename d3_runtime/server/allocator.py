@@ -1,0 +1,12 @@
+"""Gives freed memory back to the system."""
+
+import ctypes
+import sys
+
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what a thread has freed for that thread, so each decoding thread would keep an image's worth."""
+    if _malloc_trim:
+        _malloc_trim(0)
