@@ -1,13 +1,11 @@
 import base64
 import gzip
-import io
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -16,51 +14,17 @@ import numpy as np
 import pytest
 import typesafe_sdk
 import zstandard
-from PIL import Image
 
 import eojev
-from d3_runtime import DecisionError, RequestError
+from d3_runtime import DecisionError
 from tests.support.commands import command
 from tests.support.models import COLOUR, TASK, ChannelModel
 from tests.support.scenes import ground, write_raster
+from tests.support.serving import Gated, body, metric, png, post, wait_until
 from tests.support.serving import start as start
-from tests.support.serving import wait_until
 
 KEY = {"Authorization": "Bearer secret"}
 VRT = b'<VRTDataset rasterXSize="8" rasterYSize="8"><VRTRasterBand dataType="Byte" band="1"/></VRTDataset>'
-
-
-def png(colour, size=(8, 8)):
-    Image.new("RGB", size, colour).save(file := io.BytesIO(), "png")
-    return file.getvalue()
-
-
-def body(*files, **fields):
-    return TASK | {"images": [base64.b64encode(each).decode() for each in files]} | fields
-
-
-def post(url, request, **options):
-    return httpx.post(f"{url}/v1/systemone", json=request, **{"timeout": 120, **options})
-
-
-def metric(url, name):
-    return float(re.search(rf"^{re.escape(name)} (\S+)", httpx.get(f"{url}/metrics").text, re.MULTILINE)[1])
-
-
-class Gated(ChannelModel):
-    """Waits to be let through, and refuses the state `bad`."""
-
-    def __init__(self):
-        super().__init__()
-        self.entered, self.gate, self.batches = threading.Event(), threading.Event(), []
-
-    def logits(self, requests):
-        self.entered.set()
-        assert self.gate.wait(60)
-        self.batches.append([request.state for request in requests])
-        if "bad" in self.batches[-1]:
-            raise RequestError("too long")
-        return super().logits(requests)
 
 
 def test_the_real_server_conforms_answers_exactly_and_drains(checkpoint, model, tmp_path):
