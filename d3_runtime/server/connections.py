@@ -10,12 +10,22 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 SECONDS_FOR_HEADERS = 10.0
 SECONDS_TO_READ_A_REPLY = 30.0
 MOST_CONNECTIONS = 1024
+LONGEST_BACKLOG = 2048
+USUAL_OPEN_FILES = 1024
 
 
 def most_connections() -> int:
-    """At most half of the files that this process may open, which leaves room to accept a burst."""
-    open_files = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
-    return min(MOST_CONNECTIONS, open_files // 2) if open_files > 0 else MOST_CONNECTIONS
+    return min(MOST_CONNECTIONS, _most_open_files() // 2)
+
+
+def backlog() -> int:
+    """asyncio accepts this many at a time, and a few times over before the first of them can make room."""
+    return min(LONGEST_BACKLOG, _most_open_files() // 10)
+
+
+def _most_open_files() -> int:
+    limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+    return limit if limit > 0 else USUAL_OPEN_FILES
 
 
 class GuardedConnection(H11Protocol):

@@ -12,7 +12,7 @@ from PIL import Image
 from d3_runtime.protocol.errors import DecisionError
 from d3_runtime.protocol.interfaces import DecisionModel
 from d3_runtime.server.app import create_app
-from d3_runtime.server.connections import GuardedConnection
+from d3_runtime.server.connections import GuardedConnection, backlog
 from d3_runtime.server.preparing import Prepare
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,9 @@ def serve(
 
 
 def server_for(app: fastapi.FastAPI) -> uvicorn.Server:
-    config = uvicorn.Config(app, http=GuardedConnection, ws="none", log_level="warning", timeout_keep_alive=75)
+    config = uvicorn.Config(
+        app, http=GuardedConnection, ws="none", backlog=backlog(), log_level="warning", timeout_keep_alive=75
+    )
     return uvicorn.Server(config)
 
 
