@@ -83,7 +83,7 @@ def _raster_size(data: bytes) -> Size:
         with contextlib.suppress(RasterioError), rasterio.Env(), DatasetReader(memory.name, driver=DRIVERS) as dataset:
             size = _stored_size(dataset)
         # A rotated raster is larger once it is north-up.
-        north_up = FileRaster(memory.name, NAME).grid
+        north_up = FileRaster(memory.name, NAME, memory=memory).grid
     return size._replace(pixels=max(size.pixels, north_up.width * north_up.height))
 
 
