@@ -10,6 +10,7 @@ from d3_runtime.protocol.errors import CheckpointError, RequestError
 
 # No vocabulary has longer tokens, so text past a limit times this is refused without tokenizing it.
 _LONGEST_TOKEN = 128
+_LONGEST_REMEMBERED_TEXT = 16_384  # in characters
 
 
 class Vocabulary:
@@ -25,7 +26,11 @@ class Vocabulary:
             if (step := getattr(loaded.backend_tokenizer, stage)) is not None:
                 setattr(self._plain, stage, step)
         # Every chip of a scene asks the same questions.
-        self.text = functools.lru_cache(maxsize=512)(self._ids)
+        self._remembered_ids = functools.lru_cache(maxsize=512)(self._ids)
+
+    def text(self, text: str) -> tuple[int, ...]:
+        """Long texts are not remembered, or a server would keep gigabytes of them."""
+        return self._remembered_ids(text) if len(text) <= _LONGEST_REMEMBERED_TEXT else self._ids(text)
 
     def control(self, token: str) -> int:
         if token not in self._control_ids:

@@ -40,6 +40,7 @@ PICTURE_DRIVERS = ["PNG", "JPEG", "WEBP", "BMP", "GIF"]
 DRIVERS = ["GTiff", "JP2OpenJPEG", *PICTURE_DRIVERS]
 # These can refer to other files, so they are opened only from a path of the user's own.
 LOCAL_DRIVERS = ["VRT", "HFA", "netCDF"]
+GIF_START = b"GIF8"
 LARGEST_DECODED_WHOLE = 50_000_000
 # A GIS writes these when it merely shows a raster.
 DERIVED_ENDINGS = (".aux.xml", ".ovr", ".aux")
@@ -85,6 +86,8 @@ def open_location(location: str) -> Raster:
 def open_bytes(data: bytes, name: str = "the image") -> Raster:
     if not data:
         raise ImageError(f"{name} is empty")
+    if data.startswith(GIF_START):  # GDAL decodes every frame just to open one.
+        return ArrayRaster(name, _decoded(data))
     memory = rasterio.MemoryFile(data)
     raster = FileRaster(memory.name, name, memory=memory)
     check_image_size(raster.header.grid.width, raster.header.grid.height, name)

@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from d3_runtime import ImageError
+from d3_runtime import ImageError, stop_if_unwanted
 from eojev.imagery import grids
 from eojev.imagery.band_names import CLOUD_BANDS, QUALITY_BAND, meanings
 from eojev.imagery.fill import FillRule
@@ -90,6 +90,7 @@ class Scene:
         valid = np.empty(grid.shape.yx, bool)
         step = max(1, PIXELS_AT_ONCE // grid.width)
         for top in range(0, grid.height, step):
+            stop_if_unwanted()
             rows = slice(top, top + step)
             strip = grids.window(grid, 0, top, grid.width, len(valid[rows]))
             pixels[rows], valid[rows] = self.rendering.colours(_values(self.shown, strip, masking), palette)

@@ -9,6 +9,7 @@ from torch import Tensor
 from d3_runtime.kernels import plain
 from d3_runtime.kernels.cpu import fused, products
 from d3_runtime.kernels.segments import Segments
+from d3_runtime.protocol.stopping import stop_if_unwanted
 
 # Multiplications for one key head of one sequence. Below this, its own calls cost more than they gain.
 WORTH_ITS_CALLS = 5 * 10**7
@@ -44,6 +45,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, dtype: torch.dtype, out: Tensor) ->
     values = v.T.to(dtype).contiguous()
     step = max(1, SCORES_AT_ONCE // (len(k) * q.shape[1]))
     for rows, out_rows in zip(q.split(step), out.split(step), strict=True):
+        stop_if_unwanted()
         scores = products.linear(rows.float(), keys, None)
         weights = fused.softmax(scores, q.shape[2] ** -0.5, dtype)
         out_rows.copy_(products.linear(weights, values, None))
