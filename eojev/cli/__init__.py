@@ -11,7 +11,17 @@ from eojev.cli.console import NoticeHandler, fail
 from eojev.cli.options import INTERRUPTED
 
 
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            fail("interrupted.")
+            sys.exit(INTERRUPTED)
+
+
 @click.group(
+    cls=Commands,
     commands=[
         demo.demo,
         ask.ask,
@@ -42,7 +52,7 @@ def main() -> None:
     try:
         app(prog_name="eojev")
     except SystemExit as leaving:
-        if _follows_ctrl_c(leaving):
+        if leaving.code == INTERRUPTED:
             # Python would wait for every reading thread, and one whose server has stalled cannot be stopped.
             sys.stdout.flush()
             sys.stderr.flush()
@@ -55,7 +65,3 @@ def main() -> None:
             raise
         fail(without_secrets(str(error)))
         sys.exit(1)
-
-
-def _follows_ctrl_c(error: BaseException | None) -> bool:
-    return error is not None and (isinstance(error, KeyboardInterrupt) or _follows_ctrl_c(error.__context__))

@@ -22,6 +22,7 @@ from d3_runtime import ImageError, stop_if_unwanted
 from d3_runtime.server import admission, connections, receiving, service
 from d3_runtime.server.pixels import PixelBudget
 from eojev.asking import serving, uploads
+from eojev.imagery.files import open_bytes
 from tests.support.models import COLOUR, TASK, ChannelModel
 from tests.support.serving import Gated, body, metric, png, post, wait_until
 from tests.support.serving import start as start
@@ -71,7 +72,7 @@ def test_large_requests_wait_undecoded_while_small_ones_pass(start, monkeypatch)
     monkeypatch.setattr(service, "MOST_REQUEST_PIXELS", 25_000)
     monkeypatch.setattr(service, "SMALL_REQUEST_PIXELS", 100)
     decoded = []
-    monkeypatch.setattr(serving, "open_upload", lambda data: decoded.append(data) or uploads.open_upload(data))
+    monkeypatch.setattr(serving, "open_bytes", lambda data: decoded.append(data) or open_bytes(data))
     model = Gated()
     url = start(model)
     half = png("red", (100, 50))
