@@ -11,6 +11,7 @@ from odc.geo.geobox import GeoBox
 
 from eojev.core.errors import InputError
 from eojev.core.names import distinct_names, file_stem
+from eojev.core.progress import progress
 from eojev.export.cells import NO_ANSWER, NUMBER_BANDS, TiledRows, numbers, probabilities, settled
 from eojev.export.colours import option_colours
 from eojev.imagery.projection import for_gdal
@@ -29,7 +30,7 @@ def write_rasters(view: RunView, path: Path) -> list[Path]:
         log.warning("A raster holds one question. This is %r; --question picks another.", name)
     stems = distinct_names(file_stem(scene.name) for scene in view.manifest.scenes)
     written = []
-    for scene, stem in enumerate(stems):
+    for scene, stem in enumerate(progress(stems, "Writing rasters", delay=2)):
         if rows := TiledRows.of(view, name, scene):
             written += _write_scene(view, name, rows, path if len(stems) == 1 else _beside(path, stem))
     return written

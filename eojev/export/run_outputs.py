@@ -21,7 +21,7 @@ def write_run_outputs(view: RunView) -> None:
         own = of_one_question(view, question)
         if manifest.tile:
             rasters = _renew(own, view.path / f"{stem}.tif")
-            _remove_stale_verdicts(rasters)
+            _remove_stale_verdicts(set(rasters))
         _renew(own, view.path / f"{stem}.png")
 
 
@@ -34,7 +34,7 @@ def _renew(view: RunView, path: Path) -> list[Path]:
     return list(drafts)
 
 
-def _remove_stale_verdicts(rasters: list[Path]) -> None:
+def _remove_stale_verdicts(rasters: set[Path]) -> None:
     """Those of a policy that the run no longer has."""
     for path in rasters:
         accepted = path.with_stem(f"{path.stem}.accepted")

@@ -42,6 +42,8 @@ class Fill(NamedTuple):
 
     def matches(self, stored: np.ndarray) -> np.ndarray:
         """[height, width]: where every band has the value."""
+        if self == BLACK:
+            return ~stored.any(0)
         if not self.tolerance:
             return (stored == self.value).all(0)
         return np.all(np.abs(stored.astype(np.float32) - self.value) <= self.tolerance, axis=0)

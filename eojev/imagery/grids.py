@@ -1,5 +1,6 @@
 """North-up pixel grids, which are odc-geo's `GeoBox`es, and their size on the ground."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -17,6 +18,7 @@ Bounds = Sequence[float] | np.ndarray  # west, south, east and north
 PIXEL_TRANSFORM = Affine(1, 0, 0, 0, -1, 0)  # for images that are nowhere on Earth
 PIXEL_TOLERANCE = 1e-6
 LONGEST_EVEN_SIDE = 20_000  # metres, over which the size of a pixel hardly changes
+SAME_SCALE_OVER = 5_000  # in the units of a projection
 PIXELS_MEASURED = 2_000
 _ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
@@ -110,16 +112,24 @@ def pixel_metres(grid: GeoBox) -> tuple[float, float] | None:
     """The ground size of the central pixel, across and down. Their product is its area."""
     if grid.crs is None or not is_on_earth(grid.crs):
         return None
-    (across,), (down,) = _pixel_sizes(grid, np.array([grid.width / 2]), np.array([grid.height / 2]))
-    if not across * down > 0:
-        return None
+    t = grid.transform
+    x, y = t @ (grid.width / 2, grid.height / 2)
     if grid.crs.projected:
-        # In UTM a 10 m pixel is 10 m. In Web Mercator the units say little about the ground.
-        unit = grid.crs.proj.axis_info[0].unit_conversion_factor
-        nominal = grid.transform.a * unit, -grid.transform.e * unit
-        if math.isclose(across * down, math.prod(nominal), rel_tol=0.01):
+        # Chips close together share the answer, which takes as long to find as a small chip takes to read.
+        near = [round(value / SAME_SCALE_OVER) * SAME_SCALE_OVER for value in (x, y)]
+        if nominal := _nominal_size(str(grid.crs), t.a, -t.e, *near):
             return nominal
-    return float(across), float(down)
+    (across,), (down,) = _pixel_sizes(str(grid.crs), t.a, -t.e, np.array([x]), np.array([y]))
+    return (float(across), float(down)) if across * down > 0 else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _nominal_size(crs: str, width: float, height: float, x: float, y: float) -> tuple[float, float] | None:
+    """In UTM a 10 m pixel is 10 m. In Web Mercator the units say little about the ground, and this is None."""
+    unit = CRS(crs).proj.axis_info[0].unit_conversion_factor
+    (across,), (down,) = _pixel_sizes(crs, width, height, np.array([x]), np.array([y]))
+    is_true = math.isclose(across * down, width * height * unit**2, rel_tol=0.01)
+    return (width * unit, height * unit) if is_true else None
 
 
 def mean_pixel_area(grid: GeoBox, counted: np.ndarray, central: tuple[float, float] | None = None) -> float | None:
@@ -133,21 +143,21 @@ def mean_pixel_area(grid: GeoBox, counted: np.ndarray, central: tuple[float, flo
     if not len(rows):
         return 0.0
     picked = np.linspace(0, len(rows) - 1, min(len(rows), PIXELS_MEASURED)).astype(int)
-    across, down = _pixel_sizes(grid, cols[picked] + 0.5, rows[picked] + 0.5)
+    t = grid.transform
+    across, down = _pixel_sizes(str(grid.crs), t.a, -t.e, *t @ (cols[picked] + 0.5, rows[picked] + 0.5))
     mean = float(np.nan_to_num(across * down).mean())  # The corners of a world map are not on the Earth.
     return math.prod(size) if size and math.isclose(mean, math.prod(size), rel_tol=0.002) else mean
 
 
-def _pixel_sizes(grid: GeoBox, cols: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Across and down, around these places. Down is at right angles to across, since a projection may shear."""
-    assert grid.crs is not None
-    starts = np.concatenate([cols - 0.5, cols]), np.concatenate([rows, rows - 0.5])
-    ends = np.concatenate([cols + 0.5, cols]), np.concatenate([rows, rows + 0.5])
-    to_degrees = transformer(grid.crs, WGS84).transform
-    bearings, _, lengths = _ELLIPSOID.inv(*to_degrees(*grid.transform @ starts), *to_degrees(*grid.transform @ ends))
-    across, along = np.split(lengths, 2)
-    angles = np.radians(np.subtract(*np.split(bearings, 2)))
-    return across, along * np.abs(np.sin(angles))
+def _pixel_sizes(
+    crs: str, width: float, height: float, xs: np.ndarray, ys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Across and down, of pixels around these places. Down is at right angles to across, since a CRS may shear."""
+    longitudes, latitudes = transformer(crs, WGS84).transform(
+        np.array([xs - width / 2, xs, xs + width / 2, xs]), np.array([ys, ys + height / 2, ys, ys - height / 2])
+    )
+    bearings, _, (across, along) = _ELLIPSOID.inv(longitudes[:2], latitudes[:2], longitudes[2:], latitudes[2:])
+    return across, along * np.abs(np.sin(np.radians(bearings[0] - bearings[1])))
 
 
 def side_metres(grid: GeoBox, size: tuple[int, int]) -> float | None:

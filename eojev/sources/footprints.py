@@ -70,10 +70,9 @@ class FootprintSource(SceneSource):
         under = _pixels_under(shape, grid)
         look = Look.at(stack.scenes, grid)
         chip = self.viewer.show(replace(chip, scene=scene), look, band_statistics)
-        seen = under & look.valid
-        if not seen.any():
+        if not look.valid[under].any():
             return replace(chip, area_m2=chip.area_m2 and 0.0).without_data("no valid pixels under the feature")
-        return replace(chip, area_m2=_imaged_area(shape, stack.grid, grid, seen))
+        return replace(chip, area_m2=_imaged_area(shape, under, look))
 
     def _fingerprints(self) -> dict[str, str]:
         return super()._fingerprints() | {"features": self._vectors.fingerprint()}
@@ -168,15 +167,16 @@ def _pixels_under(shape: shapely.Geometry, grid: GeoBox) -> np.ndarray:
     return rasterio.features.geometry_mask([shape], grid.shape.yx, grid.transform, all_touched=True, invert=True)
 
 
-def _imaged_area(shape: shapely.Geometry, scene: GeoBox, grid: GeoBox, seen: np.ndarray) -> float | None:
-    """`seen` marks the valid pixels of `grid` that `shape` touches."""
+def _imaged_area(shape: shapely.Geometry, under: np.ndarray, look: Look) -> float | None:
+    """`under` marks the pixels that `shape` touches."""
+    grid, seen = look.grid, under & look.valid
     pixel_area = grids.mean_pixel_area(grid, seen)
     if pixel_area is None:
         return None
-    if shape.area and (seen != _pixels_under(shape, grid)).any():
+    if shape.area and not look.valid[under].all():
         patches = rasterio.features.shapes(seen.view(np.uint8), seen, transform=grid.transform)
         imaged = shapely.union_all([shapely.geometry.shape(patch) for patch, _ in patches])
-        shape = shape.intersection(imaged).intersection(grids.outline(scene))
+        shape = shape.intersection(imaged).intersection(grids.outline(look.scenes[0].grid))
     return shape.area / abs(grid.transform.determinant) * pixel_area
 
 

@@ -87,6 +87,8 @@ class Vectors:
 
     def _placed_on(self, grid: GeoBox, shapes: np.ndarray) -> np.ndarray:
         assert grid.crs is not None
+        if self._crs == grid.crs and not grid.crs.geographic:
+            return shapes
         return mended(grids.placed_on(grid, densified(shapes, self._crs, grid.crs), self._crs))
 
     @staticmethod

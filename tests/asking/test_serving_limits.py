@@ -134,7 +134,7 @@ def test_files_are_refused_by_their_headers(files, reason):
 
 
 def test_only_the_first_frame_of_a_gif_is_decoded(start, monkeypatch):
-    monkeypatch.delattr(uploads, "open_bytes")
+    monkeypatch.delattr("eojev.imagery.files.FileRaster")
     file = io.BytesIO()
     Image.new("RGB", (8, 8), "blue").save(file, "gif", save_all=True, append_images=[Image.new("RGB", (8, 8), "red")])
     assert post(start(ChannelModel()), body(file.getvalue())).json()["answers"]["colour"]["choice"] == "blue"
