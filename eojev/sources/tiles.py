@@ -57,7 +57,8 @@ class TileSource(SceneSource):
             counted &= _pixels_in(area, look.grid)
         if len(self.stacks) > 1:
             counted = self._without_counted_ground(counted, look.grid, scene)
-        return self.viewer.show(chip, look, band_statistics, counted=counted, shift=tiling.shift_inside(row, col))
+        shift = tiling.shift_onto_ground(row, col, look.valid)
+        return self.viewer.show(chip, look, band_statistics, counted=counted, shift=shift)
 
     def _without_counted_ground(self, counted: np.ndarray, grid: GeoBox, scene: int) -> np.ndarray:
         """Where scenes overlap, ground belongs to the first that has valid pixels of it."""

@@ -41,12 +41,13 @@ class Tiling:
         height = min(self.size[DOWN], self.grid.height - top)
         return grids.window(self.grid, left, top, width, height)
 
-    def shift_inside(self, row: int, col: int) -> tuple[int, int]:
-        """How many pixels up and to the left a tile must move to lie in the scene, as far as that has room."""
+    def shift_onto_ground(self, row: int, col: int, valid: np.ndarray) -> tuple[int, int]:
+        """How many pixels up and to the left a tile can move from its gaps, and keep all its `valid` ones in view."""
+        if valid.all() or not valid.any():
+            return 0, 0
         top, left = self.corner(row, col)
-        past_the_bottom = top + self.size[DOWN] - self.grid.height
-        past_the_right = left + self.size[ACROSS] - self.grid.width
-        return min(top, max(0, past_the_bottom)), min(left, max(0, past_the_right))
+        up = _shift_along(np.any(valid, axis=1), top, self.grid.height)
+        return up, _shift_along(np.any(valid, axis=0), left, self.grid.width)
 
     def rough_count(self, area: shapely.Geometry | None) -> int:
         """Of `cells(area)`, without listing them."""
@@ -99,3 +100,13 @@ class Tiling:
         first = max(0, (start - self.size[axis]) // self.stride[axis])
         end = min(self.count(axis), stop // self.stride[axis] + 1)
         return np.arange(first, end, dtype=np.int32)
+
+
+def _shift_along(has_ground: np.ndarray, start: int, extent: int) -> int:
+    """Towards the start of an axis of `extent` pixels, or away from it if negative."""
+    places = np.flatnonzero(has_ground)
+    empty_before, empty_after = int(places[0]), len(has_ground) - 1 - int(places[-1])
+    if not empty_before:
+        return min(empty_after, start)
+    room_after = max(0, extent - start - len(has_ground))
+    return 0 if empty_after else -min(empty_before, room_after)

@@ -80,7 +80,7 @@ class Viewer:
         """`chip` with the pictures of `look`. Its area, validity and statistics are those of its own pixels.
 
         `counted` marks the valid pixels whose area is this chip's to count. `shift` moves what the model sees up and to
-        the left, from past a scene's edge onto the ground beside it.
+        the left, from a gap onto the ground beside it.
         """
         scenes, grid, valid = look.scenes, look.grid, look.valid
         counted = valid if counted is None else counted
@@ -136,7 +136,7 @@ def _filled_with_ground(chip: Chip, look: Look, shift: tuple[int, int]) -> Chip:
     return replace(
         chip.with_digest(),  # of its own pixels, which no way of filling the rest changes
         pictures=tuple(Picture.of(_squared(pixels)) for pixels in filled),
-        own_pixels=np.roll(look.valid, shift, axis=(0, 1)),  # What rolls around lay past the edge, and is not valid.
+        own_pixels=np.roll(look.valid, shift, axis=(0, 1)),  # What rolls around lay in the gap, and is not valid.
     )
 
 

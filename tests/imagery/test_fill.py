@@ -109,3 +109,13 @@ def test_no_chip_shows_black_where_there_is_no_data(tmp_path):
     chips = [chip for tile in (48, 200) for chip in chips_of(path, tile=tile) if chip.status == "ok"]
     assert sum(chip.valid_fraction < 1 for chip in chips) > 8
     assert min(np.min(chip.images[0]) for chip in chips) >= 20
+
+
+def test_a_tile_at_a_border_moves_onto_the_ground_beside_it(tmp_path):
+    photo = ground(16, 64)
+    photo[..., :13] = photo[..., 50:] = 0
+    first, _, _, last = chips_of(write_raster(tmp_path / "a.tif", photo), tile=16)
+    for chip, start, own in [(first, 13, slice(0, 3)), (last, 34, slice(14, 16))]:
+        assert np.array_equal(chip.images[0], photo[..., start : start + 16].transpose(1, 2, 0))
+        assert chip.own_pixels[:, own].all()
+        assert chip.own_pixels.sum() * 100 == chip.area_m2
