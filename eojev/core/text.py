@@ -6,8 +6,8 @@ import charset_normalizer
 
 from eojev.core.errors import InputError
 
-# What Excel and Notepad save by default. With every encoding allowed, a few French words pass for Polish.
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp932", "gb18030"]
+# What Excel saves, when not UTF-8. With every encoding allowed, a few French words pass for Polish.
+EXCEL_ENCODINGS = ["utf_16", "cp1252", "cp932", "gb18030", "cp1251"]
 
 
 def read_text(path: Path) -> str:
@@ -18,7 +18,12 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(content: bytes, name: str) -> str:
-    text = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=1).best()
+    try:
+        return content.decode("utf-8-sig")  # The library takes one short UTF-8 file in five for another encoding.
+    except UnicodeDecodeError:
+        readings = charset_normalizer.from_bytes(content, cp_isolation=EXCEL_ENCODINGS)
+    western = (reading for reading in readings if "cp1252" in reading.could_be_from_charset)
+    text = next(western, readings.best())
     if text is None:
         raise InputError(f"{name} is not text in a known encoding; save it as UTF-8")
     return str(text)

@@ -2,15 +2,34 @@
 
 import numpy as np
 
+RIM_WINDOW = 5
+DARKEST_RIM = 0.6  # of the brightness beside it
+
 
 def mirrored_into_gaps(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """`pixels` [height, width, 3], with the nearest valid ones reflected into those that are not valid."""
     if valid.all() or not valid.any():
         return pixels
+    return _mirrored(pixels, valid & ~_dark_rim(pixels, valid))
+
+
+def _dark_rim(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Pixels at a swath's edge that are blended with its zeros. With ground on both sides, they pass for a road."""
+    from scipy import ndimage  # It is slow to import.
+
+    inner = ndimage.minimum_filter(valid, 3)
+    brightness = pixels.sum(2, dtype=np.float32)
+    beside = ndimage.uniform_filter(brightness * inner, RIM_WINDOW)
+    inner_share = ndimage.uniform_filter(inner.astype(np.float32), RIM_WINDOW)
+    is_near_inner = ndimage.maximum_filter(inner, RIM_WINDOW)
+    return is_near_inner & ~inner & (brightness * inner_share < DARKEST_RIM * beside)
+
+
+def _mirrored(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
     # Across the gap's edge first. Along it, the runs of ground are short, and would smear.
     edge_is_level = np.count_nonzero(np.diff(valid, axis=0)) > np.count_nonzero(np.diff(valid, axis=1))
     if edge_is_level:
-        return mirrored_into_gaps(pixels.swapaxes(0, 1), valid.T).swapaxes(0, 1)
+        return _mirrored(pixels.swapaxes(0, 1), valid.T).swapaxes(0, 1)
     has_ground = np.any(valid, axis=1)
     cols = _mirrored_positions(valid | ~has_ground[:, None])
     (rows,) = _mirrored_positions(has_ground[None])

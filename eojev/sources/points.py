@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from eojev.core.spreadsheets import Spreadsheet
 _AROUND = r"(?:gps|decimal|site|plot)?{}(?:dd|deg|degrees|wgs84|n|e)?"
 LATITUDE = re.compile(_AROUND.format("lat(?:itude)?"))
 LONGITUDE = re.compile(_AROUND.format("(?:lon|long|lng|longitude)"))
-_DEGREES = re.compile(r"([-+]?\d+(?:\.\d*)?(?:E-\d+)?)\s*\N{DEGREE SIGN}?\s*([NSEW]?)")
+_DEGREES = re.compile(r"([-+]?\d+(?:\.\d*)?(?:E[-+]?\d+)?)\s*\N{DEGREE SIGN}?\s*([NSEW]?)")
 
 
 def coordinate_columns(header: Sequence[str]) -> tuple[int, int] | None:
@@ -40,7 +41,14 @@ def points_in(sheet: Spreadsheet) -> np.ndarray:
 def _degrees(sheet: Spreadsheet, column: int, limit: float) -> np.ndarray:
     values = []
     for cell in sheet.column(column):
-        text = cell.strip().upper().removeprefix("'").replace(",", ".").replace("\N{MINUS SIGN}", "-")
+        text = (
+            unicodedata.normalize("NFKC", cell)
+            .strip()
+            .upper()
+            .removeprefix("'")
+            .replace(",", ".")
+            .replace("\N{MINUS SIGN}", "-")
+        )
         number = _DEGREES.fullmatch(text)
         if text in ("", "NA", "N/A", "NAN"):
             values.append(math.nan)

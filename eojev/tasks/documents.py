@@ -1,6 +1,5 @@
 """YAML and JSON as people type them: words stay words, and a repeated key is an error, not a silent loss."""
 
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -10,19 +9,19 @@ from typing import Any
 import yaml
 
 from eojev.core.errors import InputError
-from eojev.core.text import read_text
 
 MOST_EXPANDED = 1_000_000
 _JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9]\d*)(\.\d+)?")
 
 
 def read_document(path: Path) -> Any:
-    text = read_text(path)
     try:
+        # No encoding is guessed here, since a wrong guess would reach the prompt unseen.
+        content = path.read_bytes()
         if path.suffix.lower() == ".json":
-            return _parse_json(text)
-        root = yaml.compose(text, yaml.SafeLoader)
-        if _expanded_size(root, {}) > len(text) + MOST_EXPANDED:
+            return _parse_json(content)
+        root = yaml.compose(content, yaml.SafeLoader)
+        if _expanded_size(root, {}) > len(content) + MOST_EXPANDED:
             raise ValueError(f"its aliases expand to more than {MOST_EXPANDED:,} characters")
         return _plain(root)
     except yaml.MarkedYAMLError as error:
@@ -30,8 +29,8 @@ def read_document(path: Path) -> Any:
         has_tab = "'\\t'" in str(error.problem)
         hint = "indent with spaces" if has_tab else "check the indents, and quote text with { or :"
         raise InputError(f"{path}: {line}{error.problem}; {hint}") from None
-    except yaml.reader.ReaderError as error:
-        raise InputError(f"{path} is not plain text: {error.reason}") from None
+    except (yaml.reader.ReaderError, UnicodeDecodeError):
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply") from None
     except ValueError as error:
@@ -40,9 +39,15 @@ def read_document(path: Path) -> Any:
 
 def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each line's number and object."""
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
-        if line.strip():
-            yield number, _object_on(line, f"{path}, line {number}")
+    try:
+        with path.open(encoding="utf-8-sig") as lines:
+            for number, line in enumerate(lines, 1):
+                if line.strip():
+                    yield number, _object_on(line, f"{path}, line {number}")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _object_on(line: str, place: str) -> dict[str, Any]:
@@ -55,7 +60,7 @@ def _object_on(line: str, place: str) -> dict[str, Any]:
     return row
 
 
-def _parse_json(text: str) -> Any:
+def _parse_json(text: str | bytes) -> Any:
     return json.loads(text, object_pairs_hook=_without_repeats)
 
 

@@ -119,3 +119,9 @@ def test_a_tile_at_a_border_moves_onto_the_ground_beside_it(tmp_path):
         assert np.array_equal(chip.images[0], photo[..., start : start + 16].transpose(1, 2, 0))
         assert chip.own_pixels[:, own].all()
         assert chip.own_pixels.sum() * 100 == chip.area_m2
+
+
+def test_the_dark_rim_of_a_swath_does_not_become_a_line():
+    pixels = ground(16, 16).transpose(1, 2, 0).copy()
+    pixels[:, 9] //= 8
+    assert mirrored_into_gaps(pixels, np.tile(np.arange(16) < 10, (16, 1))).min() >= 20

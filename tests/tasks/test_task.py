@@ -53,9 +53,9 @@ def test_a_bad_task_names_its_fault(tmp_path, name, text, message):
         task_from(tmp_path, text, name)
 
 
-def test_a_task_as_notepad_saves_it(tmp_path):
-    assert not YAML.isascii()
-    assert task_from(tmp_path, YAML, encoding="cp1252") == task_from(tmp_path, YAML)
+def test_a_task_in_a_legacy_encoding_is_refused(tmp_path):
+    with pytest.raises(DecisionError, match="save it as UTF-8"):
+        task_from(tmp_path, YAML, encoding="cp1252")
 
 
 def test_aliases_may_repeat_a_list_but_not_expand_without_bound(tmp_path):
