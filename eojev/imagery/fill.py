@@ -130,9 +130,12 @@ def _is_a_step(patches: list[np.ndarray], masks: list[np.ndarray], white: int) -
 def _is_smooth(masks: list[np.ndarray]) -> bool:
     from scipy import ndimage
 
-    ragged = sum(np.count_nonzero(mask != ndimage.median_filter(mask, 7, mode="nearest")) for mask in masks)
-    outline = sum(np.count_nonzero(ndimage.distance_transform_cdt(~mask) == 1) for mask in masks)
-    return bool(ragged < MOST_RAGGED * outline)
+    are_smooth = []
+    for mask in masks:
+        ragged = np.count_nonzero(mask != ndimage.median_filter(mask, 7, mode="nearest"))
+        outline = np.count_nonzero(ndimage.distance_transform_cdt(~mask) == 1)
+        are_smooth.append(ragged < MOST_RAGGED * outline)
+    return bool(np.mean(are_smooth) >= 0.5)  # At the others, a frame may turn a corner.
 
 
 def _around(pixel: Pixel, reach: int, shape: Shape) -> Window:

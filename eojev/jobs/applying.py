@@ -8,7 +8,7 @@ from eojev.core.errors import InputError, RunError
 from eojev.export.run_outputs import write_run_outputs
 from eojev.labels.columns import LABELS, labels_in, merge_labels
 from eojev.labels.reading import LabelsLike, read_labels
-from eojev.overlays.copies import still_valid, store_head_and_policy, store_labels
+from eojev.overlays.copies import recover_labels, still_valid, store_head_and_policy, store_labels
 from eojev.overlays.head import Head, HeadLike
 from eojev.overlays.policy import Policy, PolicyLike
 from eojev.overlays.view import overlay
@@ -48,6 +48,7 @@ def apply(
     if manifest.escalation and (head or policy or "head" in remove or "policy" in remove):
         raise InputError("the head and policy of a cascade decided who answered; start another run to change them")
     with folder.locked():
+        recover_labels(folder, manifest)
         before = open_run(folder.path)
         new_head = _new_head(before, head, remove)
         new_policy = _new_policy(before, policy, remove, new_head)

@@ -14,7 +14,7 @@ from eojev.export.run_outputs import write_run_outputs
 from eojev.jobs.job import Executor, Job
 from eojev.jobs.outdated import outdated_chips
 from eojev.jobs.saving import save_batches
-from eojev.overlays.copies import still_valid, store_head_and_policy, stored_head, stored_policy
+from eojev.overlays.copies import recover_labels, still_valid, store_head_and_policy, stored_head, stored_policy
 from eojev.overlays.view import check_fit
 from eojev.results.handle import Results
 from eojev.results.opening import read_results
@@ -110,6 +110,7 @@ def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | N
         if earlier.pads_with_black:
             remaining = np.union1d(remaining, outdated_chips(source, folder, earlier))
     folder.write_manifest(manifest)
+    recover_labels(folder, manifest)
     folder.results_file.unlink(missing_ok=True)
     head = job.head or stored_head(folder)
     store_head_and_policy(folder, head, job.policy or still_valid(stored_policy(folder), head))

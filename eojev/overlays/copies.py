@@ -3,11 +3,14 @@
 import logging
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from eojev.labels.columns import LABELS
+from eojev.core.errors import RunError
+from eojev.labels.columns import LABELS, labels_in
 from eojev.overlays.head import Head
 from eojev.overlays.policy import Policy
 from eojev.store.folder import RunFolder
+from eojev.store.manifest import Manifest
 from eojev.store.table import read_parquet, write_parquet
 
 log = logging.getLogger(__name__)
@@ -23,6 +26,24 @@ def stored_policy(folder: RunFolder) -> Policy | None:
 
 def stored_labels(folder: RunFolder) -> pa.Table:
     return read_parquet(folder.labels_file) if folder.labels_file.exists() else LABELS.empty_table()
+
+
+def recover_labels(folder: RunFolder, manifest: Manifest) -> None:
+    """If the run's own copy is lost, from its table, before that is written anew."""
+    if folder.labels_file.exists() or not folder.results_file.exists():
+        return
+    try:
+        shown = labels_in(read_parquet(folder.results_file, LABELS.names))
+    except RunError:
+        return
+    if not len(shown):
+        return
+    rows = folder.parts(manifest).rows
+    computed = shown.filter(pc.field("chip").isin(rows["chip"].combine_chunks()))
+    applied = computed.join(labels_in(rows), ["chip", "question", "label"], join_type="left anti")
+    if len(applied):
+        log.warning("%s was missing, and is restored from the run's table.", folder.labels_file)
+        store_labels(folder, applied.select(LABELS.names))
 
 
 def still_valid(policy: Policy | None, head: Head | None) -> Policy | None:

@@ -56,6 +56,8 @@ def vectors_of_spreadsheet(sheet: Spreadsheet) -> Vectors:
 def _checked(name: str, layer: Layer) -> Vectors:
     geometries = shapely.force_2d(layer.geometries)
     geometries[shapely.is_empty(geometries)] = None
+    points, owners = shapely.get_coordinates(geometries, return_index=True)
+    geometries[owners[~np.isfinite(points).all(1)]] = None
     if shapely.is_missing(geometries).all():
         raise InputError(f"{name} holds no geometries")
     if not layer.crs:
@@ -132,32 +134,34 @@ def _read_gdal(path: str, layer: str | None, name: str) -> Layer:
     column = meta["geometry_name"] or "wkb_geometry"
     if column not in table.column_names:
         raise InputError(f"{name} holds no geometries")
-    if is_geojson and not is_remote(path):
-        _refuse_dropped_features(Path(path), len(table))
     # A GeoPackage numbers its rows by itself, but a key that is called id is the user's.
-    has_own_ids = is_geojson or table.column_names[0].lower() == "id"
+    feature_ids = table.column(0) if is_geojson or table.column_names[0].lower() == "id" else None
+    if is_geojson and not is_remote(path):
+        feature_ids = _ids_as_written(Path(path), table.column(0))
     return Layer(
         geometries=_from_wkb(table[column]),
         crs=meta["crs"],
         attributes=table.remove_column(0).drop_columns(column),
-        feature_ids=table.column(0) if has_own_ids else None,
+        feature_ids=feature_ids,
         parsed_attributes=parsed.remove_column(0).drop_columns(column) if has_dates else None,
     )
 
 
-def _refuse_dropped_features(geojson: Path, count: int) -> None:
-    """GDAL passes over a feature whose type is not Feature, and says nothing."""
+def _ids_as_written(geojson: Path, read_by_gdal: pa.ChunkedArray) -> pa.ChunkedArray:
+    """GDAL makes up a number for an id that does not suit it, and silently drops a feature of another type."""
     content = geojson.read_bytes()
-    if content.count(b'"geometry"') <= count:
-        return
+    count = len(read_by_gdal)
+    if content.count(b'"geometry"') <= count and np.array_equal(read_by_gdal, np.arange(count)):
+        return read_by_gdal
     try:
-        features = json.loads(content)["features"]
+        features = [each if isinstance(each, dict) else {} for each in json.loads(content)["features"]]
     except (ValueError, KeyError):
-        return
+        return read_by_gdal
     for number, feature in enumerate(features, 1):
-        kind = feature.get("type") if isinstance(feature, dict) else None
-        if len(features) > count and kind != "Feature":
-            raise InputError(f'{geojson}: feature {number} has the type {kind!r}; it must be "Feature"')
+        if len(features) > count and feature.get("type") != "Feature":
+            raise InputError(f'{geojson}: feature {number} has the type {feature.get("type")!r}; it must be "Feature"')
+    ids = [None if feature.get("id") is None else str(feature["id"]) for feature in features]
+    return pa.chunked_array([ids], pa.string())
 
 
 def _read_parquet(path: str, name: str) -> Layer:

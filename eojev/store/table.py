@@ -163,10 +163,10 @@ def write_parquet(table: pa.Table, path: Path, crs: str | None = None) -> None:
         pq.write_table(table, partial, compression="zstd", write_page_checksum=True)
 
 
-def read_parquet(path: Path) -> pa.Table:
+def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
     """One of a run's small tables."""
     try:
-        return pq.read_table(path, page_checksum_verification=True)
+        return pq.read_table(path, columns=columns, page_checksum_verification=True)
     except (pa.ArrowException, OSError):
         raise RunError(f"{path} is damaged; restore it from a copy, or delete it") from None
 

@@ -125,3 +125,9 @@ def test_the_dark_rim_of_a_swath_does_not_become_a_line():
     pixels = ground(16, 16).transpose(1, 2, 0).copy()
     pixels[:, 9] //= 8
     assert mirrored_into_gaps(pixels, np.tile(np.arange(16) < 10, (16, 1))).min() >= 20
+
+
+@pytest.mark.parametrize("widths", [((4, 4), (4, 4)), ((0, 0), (0, 30)), ((0, 20), (0, 20))])
+def test_a_white_frame_or_margin(tmp_path, widths):
+    photo = np.pad(ground(), ((0, 0), *widths), constant_values=255)
+    assert valid_pixels(write_raster(tmp_path / "a.tif", photo)) == 100**2

@@ -53,6 +53,13 @@ def test_a_harmed_part_is_named_and_computed_again(settings, name, harm, caplog)
     assert eojev.teach(again, {f"r{row}_c0": ["red", "blue"][row % 2] for row in range(8)}).questions
 
 
+def test_lost_labels_are_restored_from_the_table(settings):
+    labelled = eojev.apply(eojev.run(**settings, model=ChannelModel()), labels={"r0_c1": "red"})
+    for write_again in (lambda: eojev.apply(labelled), lambda: eojev.run(**settings, model=ChannelModel())):
+        (labelled.path / "parts/labels.parquet").unlink()
+        assert write_again().table.equals(labelled.table)
+
+
 def test_what_is_built_from_the_parts_is_built_again(settings, tmp_path):
     whole = eojev.run(**settings, model=ChannelModel())
     for name in ("results.parquet", "parts/backdrop-0.png"):

@@ -35,10 +35,15 @@ def centres(chips):
     return [tuple(round(value) for value in chip.geometry.centroid.coords[0]) for chip in chips]
 
 
-@pytest.mark.parametrize("ids", [[101, 7], ["a", "007"], [2**40, 5]])
+@pytest.mark.parametrize("ids", [[101, 7], ["a", "007"], [2**40, 5], [5, "a"]])
 def test_the_ids_of_geojson_features_are_kept(scene, tmp_path, ids):
     chips = chips_of(scene, features=geojson(tmp_path / "a.geojson", *({"id": id} for id in ids)))
     assert [chip.id for chip in chips] == list(map(str, ids))
+
+
+def test_coordinates_that_are_no_numbers_are_no_geometry(scene, tmp_path):
+    file = geojson(tmp_path / "a.geojson", {}, {"geometry": {"type": "Point", "coordinates": [float("nan"), 45]}})
+    assert [chip.message for chip in chips_of(scene, features=file)] == [None, "the feature has no geometry"]
 
 
 def test_a_feature_that_gdal_would_drop_is_named(scene, tmp_path):
