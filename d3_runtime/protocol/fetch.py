@@ -20,13 +20,13 @@ SECONDS_TO_ANSWER = 30
 keep_secrets_out_of("httpx")
 
 
-def fetch_bytes(source: str | os.PathLike[str]) -> bytes:
+def fetch_bytes(source: str | os.PathLike[str], most_downloaded: int = MAX_DOWNLOAD_BYTES) -> bytes:
     location = os.fspath(source)
     try:
         if location.startswith("data:"):
             return base64.b64decode(location.partition(",")[2])
         if location.startswith(("http://", "https://")):
-            return _download(location)
+            return _download(location, most_downloaded)
         return Path(location).expanduser().read_bytes()
     except (OSError, ValueError) as error:
         reason = without_secrets(str(getattr(error, "strerror", None) or error))
@@ -74,7 +74,7 @@ def _client() -> "httpx.Client":
     return httpx.Client(follow_redirects=True, timeout=SECONDS_TO_ANSWER)
 
 
-def _download(url: str) -> bytes:
+def _download(url: str, limit: int) -> bytes:
     import httpx
 
     data = bytearray()
@@ -84,8 +84,8 @@ def _download(url: str) -> bytes:
                 raise OSError(f"the server answered {response.status_code}")
             for chunk in response.iter_bytes():
                 data += chunk
-                if len(data) > MAX_DOWNLOAD_BYTES:
-                    raise OSError(f"it is larger than {MAX_DOWNLOAD_BYTES >> 20} MiB")
+                if len(data) > limit:
+                    raise OSError(f"it is larger than {limit >> 20} MiB")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise OSError(str(error)) from None
     return bytes(data)

@@ -5,9 +5,11 @@ import re
 
 # A path that was made of a URL has one slash after its scheme.
 _PASSWORD = re.compile(r"(\w\w://|(?:https?|ftp):/)[^/\s]*@")
-_QUERY = re.compile(r"((?:://|https?:/)[^\s?]*)\?[^\s'\"]*")
+# A query may hold an apostrophe, but one at its end closes a quotation.
+_REST = r"(?:[^\s'\"]|'(?![,.:;)]*(?:\s|$)))*"
+_QUERY = re.compile(r"((?:://|https?:/)[^\s?]*)\?" + _REST)
 # GDAL's messages quote the bare file name with its query.
-_BARE_QUERY = re.compile(r"(?<=\S)\?(?=[\w.-]+=)[^\s'\"]*")
+_BARE_QUERY = re.compile(r"(?<=\S)\?(?=[\w.-]+=)" + _REST)
 
 
 def without_secrets(text: str) -> str:

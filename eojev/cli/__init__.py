@@ -15,6 +15,10 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            from d3_runtime import without_secrets
+
+            raise click.UsageError(without_secrets(error.format_message()), error.ctx) from None
         except KeyboardInterrupt:
             fail("interrupted.")
             sys.exit(INTERRUPTED)

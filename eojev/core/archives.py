@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from eojev.core.errors import InputError
 
-ARCHIVE_ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz")
+ARCHIVE_ENDINGS = (".zip", ".kmz", ".tar", ".tar.gz", ".tgz")
 LARGEST_SIDE_FILE = 16 * 2**20
 _DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
 
@@ -19,7 +19,7 @@ def is_archive(path: Path) -> bool:
 class Archive:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._is_zip = path.suffix.lower() == ".zip"
+        self._is_zip = path.suffix.lower() in (".zip", ".kmz")
         try:
             self._names = {PurePosixPath(name): name for name in self._file_names()}
         except _DAMAGE as error:

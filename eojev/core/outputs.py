@@ -11,7 +11,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -26,11 +26,21 @@ RECEIPTS = ".eojev"
 AreAlike = Callable[[Path, Path], bool]
 
 
+class Labels(NamedTuple):
+    """Those of a person that an output holds."""
+
+    number: int = 0
+    run: str = ""  # a digest of its folder
+
+
+NO_LABELS = Labels()
+
+
 class Receipt(BaseModel):
     format: Literal["eojev-receipt"] = "eojev-receipt"
     version: Literal[1] = 1
     digests: list[str] = []  # of the file, and of the one before, which a kill may have left in its place
-    labels: int = 0  # how many of a person's labels it holds
+    labels: Labels = NO_LABELS
 
     @classmethod
     def of(cls, path: Path) -> "Receipt":
@@ -63,8 +73,8 @@ def write_output(path: Path, content: bytes, are_alike: AreAlike | None = None) 
         publish(draft, path)
 
 
-def refuse_to_replace(path: Path, draft: Path, labels: int = 0, are_alike: AreAlike | None = None) -> None:
-    """`labels` is how many the draft holds. `are_alike` says whether a file with no receipt may go all the same."""
+def refuse_to_replace(path: Path, draft: Path, labels: Labels = NO_LABELS, are_alike: AreAlike | None = None) -> None:
+    """`labels` are those of the draft. `are_alike` says whether a file with no receipt may go all the same."""
     if not _has_content(path):
         return
     receipt = Receipt.of(path)
@@ -74,9 +84,10 @@ def refuse_to_replace(path: Path, draft: Path, labels: int = 0, are_alike: AreAl
             return
         why = "has been changed since eojev wrote it" if receipt.digests else "eojev has no record of writing it"
         raise InputError(f"{path} exists and {why}. Write to another file, or delete that one first")
-    if receipt.labels > labels:
+    held = receipt.labels
+    if held.number > (labels.number if held.run == labels.run else 0):
         raise InputError(
-            f"{path} exists and holds {counted(receipt.labels, 'label')}, where this has {labels:,}. "
+            f"{path} exists and holds {counted(held.number, 'label')}, which this would lose. "
             "Write to another file, or delete that one first"
         )
 
@@ -90,7 +101,7 @@ def set_aside_if_changed(paths: Sequence[Path]) -> None:
             log.warning("%s may hold changes of yours, so it is kept as %s.", path, kept.name)
 
 
-def publish(draft: Path, path: Path, labels: int = 0) -> None:
+def publish(draft: Path, path: Path, labels: Labels = NO_LABELS) -> None:
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
     receipt = Receipt(digests=[_digest(draft), *Receipt.of(path).digests[:1]], labels=labels)

@@ -1,11 +1,13 @@
 """The table of export formats."""
 
+import os
 import pkgutil
 from dataclasses import replace
 from pathlib import Path
 
+from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
-from eojev.core.outputs import drafting, publish, refuse_to_replace
+from eojev.core.outputs import Labels, drafting, publish, refuse_to_replace
 from eojev.overlays.view import RunView
 from eojev.store.folder import RunFolder
 from eojev.store.table import of_question
@@ -32,13 +34,14 @@ def export(view: RunView, path: Path, question: str | None = None) -> list[Path]
         raise InputError(f"{path} is part of the run; write to another file")
     if not path.resolve().is_relative_to(view.path.resolve()):  # A run may lie inside its source's folder.
         view.manifest.source.refuse_to_overwrite(path)
+    labels = Labels(len(view.labels), short_digest(os.fsencode(view.path.resolve())))
     with drafting(path) as first_draft:
         written = write(view if question is None else of_one_question(view, question), first_draft)
         drafts = {path.with_name(draft.name): draft for draft in written}
         for target, draft in drafts.items():
-            refuse_to_replace(target, draft, len(view.labels), _hold_the_same)
+            refuse_to_replace(target, draft, labels, _hold_the_same)
         for target, draft in drafts.items():
-            publish(draft, target, len(view.labels))
+            publish(draft, target, labels)
     return list(drafts)
 
 

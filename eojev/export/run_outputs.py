@@ -8,6 +8,9 @@ from eojev.export.formats import of_one_question, write
 from eojev.overlays.view import RunView
 from eojev.store.folder import RunFolder
 
+SIGNATURES = {".tif": b'name="QUESTION"', ".png": b"Matplotlib"}
+LONGEST_HEADER = 2**20
+
 
 def write_run_outputs(view: RunView) -> None:
     manifest = view.manifest
@@ -44,5 +47,12 @@ def _remove_stale_verdicts(rasters: set[Path]) -> None:
 
 
 def _keep_changes(paths: list[Path]) -> None:
-    """Earlier releases wrote no receipts. Of their files, only the GeoPackage is one that people edit."""
-    set_aside_if_changed([path for path in paths if path.suffix == ".gpkg" or Receipt.of(path).digests])
+    set_aside_if_changed([path for path in paths if path.exists() and not _is_from_an_earlier_release(path)])
+
+
+def _is_from_an_earlier_release(path: Path) -> bool:
+    """Those wrote no receipts. Their GeoPackages are always kept, since people edit those in place."""
+    if Receipt.of(path).digests or path.suffix not in SIGNATURES:
+        return False
+    with path.open("rb") as file:
+        return SIGNATURES[path.suffix] in file.read(LONGEST_HEADER)

@@ -61,11 +61,13 @@ def _write_layer(view: RunView, path: Path, driver: str, **options: dict[str, st
             f"this run has no geometry, so it cannot be a {path.suffix} file; use .csv, .jsonl or .parquet"
         )
     table = one_row_per_chip(view)
-    # GDAL has no type for a column of nothing.
-    schema = [field.with_type(pa.string()) if pa.types.is_null(field.type) else field for field in table.schema]
+    for at, field in enumerate(table.schema):
+        if pa.types.is_null(field.type) or pa.types.is_duration(field.type):  # GDAL has no types for these.
+            texts = [None if value is None else str(value) for value in table[at].to_pylist()]
+            table = table.set_column(at, field.name, pa.array(texts, pa.string()))
     try:
         pyogrio.write_arrow(
-            table.cast(pa.schema(schema)),
+            table,
             path,
             layer="results",
             driver=driver,

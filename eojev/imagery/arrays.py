@@ -16,6 +16,7 @@ from eojev.imagery.band_names import TRUE_COLOUR
 from eojev.imagery.grids import PIXEL_TRANSFORM
 from eojev.imagery.raster import Header, Raster
 
+AXIS_NAMES = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"))
 MOST_USUAL_BANDS = 16
 PHOTO_CHANNELS = (1, 3, 4)
 
@@ -29,6 +30,7 @@ class ArrayRaster(Raster):
         grid: GeoBox | None = None,
         nodata: float | None = None,
         colours: tuple[str, ...] | None = None,
+        descriptions: tuple[str | None, ...] | None = None,
         decoded_from: Path | None = None,
     ) -> None:
         """`values` are [bands, height, width]. Without a `grid`, they are nowhere on Earth."""
@@ -39,7 +41,7 @@ class ArrayRaster(Raster):
             grid=grid or GeoBox((height, width), PIXEL_TRANSFORM, None),
             dtype=values.dtype.name,
             colours=colours or usual_colours,
-            descriptions=(None,) * count,
+            descriptions=descriptions or (None,) * count,
             nodata=nodata,
         )
         super().__init__(name, header)
@@ -49,8 +51,9 @@ class ArrayRaster(Raster):
     @classmethod
     def of(cls, array: ArrayLike) -> "ArrayRaster":
         """From an array or a tensor, with its bands first or last."""
-        if {"y", "x"} <= set(getattr(array, "dims", ())):
-            return cls("array", _north_up(array))
+        for y, x in AXIS_NAMES:
+            if {y, x} <= set(getattr(array, "dims", ())):
+                return cls._of_labelled(array, y, x)
         if isinstance(array, np.ma.MaskedArray):
             fill = 0 if array.dtype.kind == "u" else np.nan
             array = np.where(np.ma.getmaskarray(array), fill, array)
@@ -60,6 +63,20 @@ class ArrayRaster(Raster):
         if values.ndim == 2:
             return cls("array", values[None])
         return cls("array", values.transpose(2, 0, 1) if _has_bands_last(values) else values)
+
+    @classmethod
+    def _of_labelled(cls, labelled: Any, y: str, x: str) -> "ArrayRaster":
+        """An xarray DataArray, north up whatever the order of its axes and of its rows."""
+        others = [name for name in labelled.dims if name not in (y, x) and labelled.sizes[name] > 1]
+        if len(others) > 1 or "time" in others:
+            raise ImageError(f"an image has the axes {y}, {x} and one for its bands; select one of {others[0]}")
+        for axis, is_ascending in {y: False, x: True}.items():
+            if axis in labelled.coords:
+                labelled = labelled.sortby(axis, ascending=is_ascending)
+        values = labelled.transpose(..., y, x).to_numpy()
+        names = labelled[others[0]].to_numpy().tolist() if others else [None]
+        descriptions = tuple(name if isinstance(name, str) else None for name in names)
+        return cls("array", values.reshape(-1, *values.shape[-2:]), descriptions=descriptions)
 
     @classmethod
     def of_image(cls, image: Image.Image) -> "ArrayRaster":
@@ -88,19 +105,6 @@ class ArrayRaster(Raster):
             cols = _nearest(values.shape[2], shape[1])
             values = values[:, rows[:, None], cols]
         return values[[band - 1 for band in bands]]
-
-
-def _north_up(labelled: Any) -> np.ndarray:
-    """The values of an xarray DataArray as [bands, height, width], whatever the order of its axes and of y."""
-    others = [name for name in labelled.dims if name not in ("y", "x") and labelled.sizes[name] > 1]
-    if len(others) > 1 or "time" in others:
-        raise ImageError(f"an image has the axes y, x and one for its bands; select one of {others[0]}")
-    if "y" in labelled.coords:
-        labelled = labelled.sortby("y", ascending=False)
-    if "x" in labelled.coords:
-        labelled = labelled.sortby("x")
-    values = labelled.transpose(..., "y", "x").to_numpy()
-    return values.reshape(-1, *values.shape[-2:])
 
 
 def _has_bands_last(values: np.ndarray) -> bool:

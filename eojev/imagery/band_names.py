@@ -10,6 +10,7 @@ QUALITY_BAND = "quality"  # an unnamed band of codes after the measurements
 
 # In nanometres: the span of each colour, and the middle that is preferred where several bands share it.
 WAVELENGTHS = {"blue": (450, 480, 515), "green": (520, 560, 590), "red": (630, 665, 690), "nir": (760, 840, 900)}
+_NOT_LIGHT = {"std", "stddev", "sd", "var", "variance", "count", "mask", "qa", "ratio", "error", "uncertainty"}
 # Tried in this order, so that "red edge" and "near infra-red" are not red.
 _WORDS = {
     "rededge": r"red ?edge|re",
@@ -38,8 +39,10 @@ def meanings(name: str | None) -> frozenset[str]:
     """The plain names that `name` stands for, itself included. `B4_Red` gives B04 and red."""
     if name is None:
         return frozenset()
-    words = re.findall(r"[a-z0-9]+", name.lower())
+    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=sr|oa)_band(?=\d)", "_b", name.lower()))
     found = {name}
+    if _NOT_LIGHT.intersection(words):
+        return frozenset(found)
     found |= {band_name(word) for word in words if re.fullmatch(r"b(\d\d?|8a)|vv|vh|hh|hv|scl|fmask", word)}
     if colour := _colour_in_words(name) or _colour_at(wavelength_in(name)):
         found.add(colour)
@@ -51,13 +54,13 @@ def wavelength_in(name: str) -> float | None:
     if micrometres := re.search(r"(?<![\d.])([0-2]\.\d+) ?(um|\N{MICRO SIGN}m|micro)", name):
         return 1000 * float(micrometres[1])
     nanometres = re.search(r"(?<![\d.])(\d{3,4}(?:\.\d+)?) ?n(m|ano)", name)
-    after_a_colour = re.search(r"(?:red|green|blue|nir)[\W_]*(\d{3})(?!\d)", name)
-    number = nanometres or after_a_colour
+    without_a_unit = re.search(r"(?:^|red|green|blue|nir|rho[st]|rrs)[\W_]*(\d{3})(?!\d)", name)
+    number = nanometres or without_a_unit
     return float(number[1]) if number else None
 
 
 def _colour_in_words(name: str) -> str | None:
-    without_codes = re.sub(r"(?<![a-z])b\d+a?", " ", name.lower())
+    without_codes = re.sub(r"(?<![a-z])b\d+a?|band", " ", name.lower())
     words = " ".join(re.findall(r"[a-z]+|\d+", without_codes))
     for colour, spellings in _WORDS.items():
         found = re.search(rf"\b({spellings})\b", words)

@@ -11,7 +11,6 @@ from eojev.imagery.product import Band, Product
 from eojev.imagery.sensors import EUROSAT_STACK, Sensor
 
 USUAL_POLARISATIONS = (("VV", "VH"), ("HH", "HV"), ("VV",), ("HH",), ("VH",), ("HV",))
-MOST_BANDS_OF_A_PHOTO = 5
 
 Names = Sequence[str | None]
 
@@ -20,7 +19,8 @@ def as_product_of(sensor: Sensor, product: Product) -> Product:
     """A stack that does not name its bands gets the sensor's usual order."""
     names = _usual_order(product, sensor) if _are_default_names(product.names) else product.names
     bands = tuple(replace(band, name=name) for band, name in zip(product.bands, names, strict=True))
-    return replace(product, sensor=sensor, bands=bands)
+    is_recognised = product.sensor is not None and product.sensor.title == sensor.title
+    return replace(product, sensor=sensor, bands=bands, is_recognised=is_recognised)
 
 
 def choose_bands(product: Product, sensor: Sensor | None, wanted: Sequence[str] | None) -> tuple[int, ...]:
@@ -32,7 +32,8 @@ def choose_bands(product: Product, sensor: Sensor | None, wanted: Sequence[str] 
         if len(positions) == 2 and not is_radar:
             raise RenderingError("two bands suit radar only; give --bands three for colour, or one for grey")
         return positions
-    if len(names) <= MOST_BANDS_OF_A_PHOTO or not _are_default_names(names):
+    # Blue comes first in many a multispectral stack whose first band is tagged as red.
+    if not (_are_default_names(names) and product.is_multispectral):
         usual_sets = USUAL_POLARISATIONS if is_radar else [TRUE_COLOUR]
         for usual in usual_sets:
             found = [position_of(name, names, sensor) for name in usual]
@@ -82,8 +83,8 @@ def is_true_colour(shown: Names, sensor: Sensor | None) -> bool:
 
 def _usual_order(product: Product, sensor: Sensor) -> Names:
     count = len(product.bands)
-    if product.lead.header.colours[-1] == "alpha" and count - 1 in sensor.stacks and product.lead.alpha_band:
-        return [*sensor.stacks[count - 1], None]
+    if sensor.kind != "display" and product.lead.alpha_band == count:
+        return [*sensor.stacks.get(count - 1, product.names[:-1]), None]
     if count == 11 and 10 in sensor.stacks and _holds_codes(product.bands[-1]):
         return [*sensor.stacks[10], QUALITY_BAND]
     if sensor.stacks.get(count, ())[9:11] == ("B09", "B10") and _is_darker(product.bands[9], product.bands[10]):

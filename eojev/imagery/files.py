@@ -33,7 +33,7 @@ from eojev.imagery.arrays import ArrayRaster
 from eojev.imagery.grid_record import GridRecord
 from eojev.imagery.handles import Handles
 from eojev.imagery.headers import header_of, rectified
-from eojev.imagery.locations import PICTURE_SUFFIXES, is_remote, is_web_address, suffix_of
+from eojev.imagery.locations import PICTURE_SUFFIXES, is_remote, is_web_address, side_files, suffix_of
 from eojev.imagery.raster import MASK_BAND, Header, Raster
 
 PICTURE_DRIVERS = ["PNG", "JPEG", "WEBP", "BMP", "GIF"]
@@ -55,7 +55,10 @@ GDAL_SETTINGS: dict[str, str | float] = {
     "GDAL_CACHEMAX": 96 * 2**20,  # The default is 5% of the machine, and a run reads each block about once.
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # It would leave a file beside a .tar.gz.
 }
-REMOTE_SETTINGS = GDAL_SETTINGS | {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"}
+REMOTE_SETTINGS = GDAL_SETTINGS | {
+    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
+    "CPL_VSIL_CURL_NON_CACHED": "/vsi",  # Otherwise a notebook goes on seeing a file that has been replaced.
+}
 
 # Images without a place are ordinary input here. A filter per call would not be safe across reader threads.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -134,7 +137,7 @@ class FileRaster(Raster):
         if self._own_file is None:
             return [self._location] if self._is_on_a_server else []
         if self._driver != "VRT":
-            return [str(self._own_file)]
+            return [str(file) for file in (self._own_file, *side_files(self._own_file))]
         found = [str(self._own_file)]
         for location in self._with_dataset(lambda dataset: dataset.files)[1:]:
             if suffix_of(location) == ".vrt" and Path(location).is_file():

@@ -43,7 +43,7 @@ class Fill(NamedTuple):
     def matches(self, stored: np.ndarray) -> np.ndarray:
         """[height, width]: where every band has the value."""
         if self == BLACK:
-            return ~stored.any(0)
+            return ~np.any(stored, axis=0)
         if not self.tolerance:
             return (stored == self.value).all(0)
         return np.all(np.abs(stored.astype(np.float32) - self.value) <= self.tolerance, axis=0)
@@ -55,22 +55,35 @@ class Fill(NamedTuple):
 BLACK = Fill(0)
 
 
-def find_fills(read: Read, shape: Shape, is_lossy: bool) -> list[Fill]:
+def find_fills(read: Read, shape: Shape, is_lossy: bool, whites: tuple[int, ...] = WHITES) -> list[Fill]:
     """Those that the raster's corners and the middles of its edges show."""
     corners = list(itertools.product((0, shape[0] - 1), (0, shape[1] - 1)))
     middles = [(row, shape[1] // 2) for row in (0, shape[0] - 1)] + [(shape[0] // 2, col) for col in (0, shape[1] - 1)]
     value_at = {pixel: _value_along_the_edge(read, shape, pixel) for pixel in (*corners, *middles)}
     fills = []
-    for value in (0, *WHITES):
+    for value in (0, *whites):
         fill = Fill(value, JPEG_TOLERANCE if is_lossy else 0)
         places = [pixel for pixel, found in value_at.items() if found == value]
-        # A roof that the edge cuts through lies at one place only.
-        is_a_border = len(places) > 1 and not set(places).isdisjoint(corners)
+        own_corners = [corner for corner in corners if corner in places]
+        # A roof that the edge cuts through lies at one place only, and is square.
+        is_a_border = own_corners and (len(places) > 1 or _is_a_cut_corner(read, shape, fill, own_corners[0]))
         if value == 0 and places:
             fills.append(fill if is_a_border else BLACK)
-        elif is_a_border and _is_fill(read, shape, fill, places, is_all_around=set(corners) <= set(places)):
+        elif is_a_border and _is_fill(read, shape, fill, places, is_all_around=own_corners == corners):
             fills.append(fill)
     return fills
+
+
+def _is_a_cut_corner(read: Read, shape: Shape, fill: Fill, corner: Pixel) -> bool:
+    """Whether the fill there is a triangle. In more than 8 bits, any shape will do: no roof is that bright."""
+    if fill.value > 255:
+        return True
+    row, col = corner
+    end_row, _ = _first_outside(read, shape, fill, corner, (shape[0] // 2, col))
+    _, end_col = _first_outside(read, shape, fill, corner, (row, shape[1] // 2))
+    if min(abs(end_row - row), abs(end_col - col)) < EDGE_RUN:
+        return False
+    return not _has(read, shape, fill, ((row + 3 * end_row) // 4, (col + 3 * end_col) // 4))
 
 
 def _value_along_the_edge(read: Read, shape: Shape, pixel: Pixel) -> float | None:
@@ -97,22 +110,23 @@ def _is_fill(read: Read, shape: Shape, fill: Fill, places: list[Pixel], is_all_a
 
 def _outline_patches(read: Read, shape: Shape, fill: Fill, places: list[Pixel]) -> list[np.ndarray]:
     """Where the fill ends, on the way from each place to the ground. Empty if no ground is found."""
-
-    def is_fill(pixel: Pixel) -> bool:
-        return bool(fill.matches(read(_around(pixel, 0, shape))).all())
-
     rows, cols = ([int(share * side) for share in (0.5, 0.3, 0.7, 0.1, 0.9)] for side in shape)
-    ground = next((pixel for pixel in itertools.product(rows, cols) if not is_fill(pixel)), None)
+    ground = next((pixel for pixel in itertools.product(rows, cols) if not _has(read, shape, fill, pixel)), None)
     if ground is None:
         return []
-    patches = []
-    for place in places:
-        outside, inside = place, ground
-        while max(abs(outside[0] - inside[0]), abs(outside[1] - inside[1])) > 1:
-            middle = (outside[0] + inside[0]) // 2, (outside[1] + inside[1]) // 2
-            outside, inside = (middle, inside) if is_fill(middle) else (outside, middle)
-        patches.append(read(_around(inside, PATCH_REACH, shape)))
-    return patches
+    return [read(_around(_first_outside(read, shape, fill, place, ground), PATCH_REACH, shape)) for place in places]
+
+
+def _first_outside(read: Read, shape: Shape, fill: Fill, start: Pixel, end: Pixel) -> Pixel:
+    """By halving the line from `start`, which has the fill, to `end`, which has not."""
+    while max(abs(start[0] - end[0]), abs(start[1] - end[1])) > 1:
+        middle = (start[0] + end[0]) // 2, (start[1] + end[1]) // 2
+        start, end = (middle, end) if _has(read, shape, fill, middle) else (start, middle)
+    return end
+
+
+def _has(read: Read, shape: Shape, fill: Fill, pixel: Pixel) -> bool:
+    return bool(fill.matches(read(_around(pixel, 0, shape))).all())
 
 
 def _is_a_step(patches: list[np.ndarray], masks: list[np.ndarray], white: int) -> bool:

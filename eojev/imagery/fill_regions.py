@@ -13,6 +13,7 @@ from eojev.imagery.fill import Fill, Read, Shape, widened
 
 # In pixels. A missing map tile is 256 across, and a roof can be longer than that.
 SHORTEST_BLACK_HOLE, SHORTEST_WHITE_HOLE = 256, 512
+SHORTEST_DEEP_HOLE = 24  # With more than 8 bits, no shadow is exactly 0 for long.
 BLOCK = 512
 FIRST_MARGIN = 16
 
@@ -27,6 +28,7 @@ class FillRegions:
     read: Read = field(compare=False)
     shape: Shape
     fill: Fill
+    is_deep: bool = False
 
     def within(self, window: Window, matches: np.ndarray) -> np.ndarray:
         """`matches` marks the pixels of `window` that have the fill's value. It may be decimated."""
@@ -45,7 +47,9 @@ class FillRegions:
 
     @property
     def _shortest_hole(self) -> int:
-        return SHORTEST_WHITE_HOLE if self.fill.value else SHORTEST_BLACK_HOLE
+        if self.fill.value:
+            return SHORTEST_WHITE_HOLE
+        return SHORTEST_DEEP_HOLE if self.is_deep else SHORTEST_BLACK_HOLE
 
     @cachetools.cached(_BLOCKS, lambda self, block: (self.key, self.fill, block), threading.Lock())
     def _of_block(self, block: Window) -> np.ndarray:

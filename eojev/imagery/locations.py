@@ -21,3 +21,11 @@ def is_web_address(location: str) -> bool:
 
 def suffix_of(location: str) -> str:
     return Path(without_secrets(location)).suffix.lower()
+
+
+def side_files(image: Path) -> list[Path]:
+    """Those that place or mask it."""
+    suffix = image.suffix
+    endings = [suffix[:2] + suffix[-1:] + "w", f"{suffix}w", ".wld", ".prj", f"{suffix}.msk"]
+    beside = [image.with_name(image.stem + ending) for ending in endings]
+    return [file for file in beside if file.is_file()]

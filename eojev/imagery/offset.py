@@ -11,9 +11,10 @@ from odc.geo.geobox import GeoBox
 
 from d3_runtime import ImageError
 from eojev.core.errors import RenderingError
-from eojev.imagery.band_names import TRUE_COLOUR, meanings
+from eojev.imagery.band_names import TRUE_COLOUR
 from eojev.imagery.bands import position_of
 from eojev.imagery.product import Offset, Product
+from eojev.imagery.sensors import EUROSAT_STACK
 
 OFFSET = -1000.0
 REMEDY = "Give --offset -1000 if the values include it, or --offset 0 if not (in a task: render: {offset: ...})"
@@ -41,6 +42,15 @@ def decide_offset(product: Product, area: GeoBox | None) -> Offset:
     return Offset(declared.value, f"offset from {declared.reason}")
 
 
+def refuse_offset_in_reflectance(product: Product, area: GeoBox | None) -> None:
+    """People divide the stored numbers by 10,000 and forget it."""
+    if _Evidence(product, area, stored_per_value=10_000).for_an_offset():
+        raise RenderingError(
+            f"{product.name} holds reflectance, but its darkest bands lie at 0.1, as if Sentinel-2's offset were "
+            "still in it. Give --scale 1 --offset -0.1 to take that out, or --offset 0 if it is not there"
+        )
+
+
 def _from_pixels(product: Product, pixels: "_Evidence") -> Offset:
     if proof := pixels.proof_of_no_offset():
         return Offset(0.0, f"no offset, since {proof}")
@@ -57,8 +67,9 @@ def _from_pixels(product: Product, pixels: "_Evidence") -> Offset:
 class _Evidence:
     """Each finding is a clause for a message, or None. Bands are read only as they are needed."""
 
-    def __init__(self, product: Product, area: GeoBox | None) -> None:
+    def __init__(self, product: Product, area: GeoBox | None, stored_per_value: float = 1) -> None:
         self._product = product
+        self._stored_per_value = stored_per_value
         self._areas = [None] if area is None else [None, area]
         self._sampled = functools.cache(self._sample)
 
@@ -103,10 +114,9 @@ class _Evidence:
         return [position for position in found if position is not None]
 
     def _spectral(self) -> list[int]:
-        def is_spectral(name: str | None) -> bool:
-            return name is None or any(each.startswith(("B", "swir", "nir", *TRUE_COLOUR)) for each in meanings(name))
-
-        return [position for position, name in enumerate(self._product.names) if is_spectral(name)]
+        if not any(self._product.names):
+            return list(range(len(self._product.bands)))
+        return self._positions(*EUROSAT_STACK)
 
     def _percentile(self, position: int, percent: float) -> float:
         """NaN, which proves nothing, for a band with no values."""
@@ -123,7 +133,7 @@ class _Evidence:
             if position in self._positions(*TRUE_COLOUR):
                 raise
             return np.empty(0)  # A STAC item may list bands that are out of reach.
-        values = np.concatenate([_inside(window).ravel() for window in windows])
+        values = np.concatenate([_inside(window).ravel() for window in windows]) * self._stored_per_value
         # An unnamed band of small numbers is a cloud probability or a class, not light.
         return np.empty(0) if band.name is None and not (values > 255).any() else values
 

@@ -73,6 +73,7 @@ class Product:
     sensor: Sensor | None = None
     date: str | None = None
     offset: Offset | None = None
+    is_recognised: bool = False  # whether its own metadata points to the sensor that it is rendered for
 
     @classmethod
     def of_raster(cls, raster: Raster) -> "Product":
@@ -100,6 +101,13 @@ class Product:
     @property
     def lead(self) -> Raster:
         return self.lead_band.raster
+
+    @functools.cached_property
+    def is_multispectral(self) -> bool:
+        """A photo has three colours, and perhaps alpha or 8 bits of near infrared."""
+        if len(self.bands) != 4:
+            return len(self.bands) > 4
+        return self.lead.header.dtype != "uint8" and self.lead.alpha_band is None
 
     @property
     def is_calibrated(self) -> bool:

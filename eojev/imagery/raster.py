@@ -123,7 +123,9 @@ class Raster(ABC):
         band = self.header.colours.index("alpha") + 1
         values = finite_values(self.sample_windows(band, None, Masking(FillRule.NONE, alpha=False)))
         shown = values[values > 0]
-        if not shown.size or not (shown.max() == 1 or shown.max() >= 255):
+        if not shown.size:  # An empty tile of a mosaic. A plain picture may simply not use its alpha.
+            return band if self.grid.crs else None
+        if not (shown.max() == 1 or shown.max() >= 255):
             return None
         # Transparency is mostly all or nothing. Infrared light is mostly in between.
         return band if np.mean(shown == shown.max()) > 0.5 else None
@@ -132,11 +134,21 @@ class Raster(ABC):
         """The undeclared ones that these bands show at the raster's border."""
         key = tuple(bands)
         if key not in self._fills:
-            found = find_fills(self._reader(bands), self.header.grid.shape.yx, self.header.is_lossy)
-            nodata = self.header.nodata
-            # Where another value is declared, zero is a measurement.
-            self._fills[key] = [fill for fill in found if nodata is None or fill.value not in (0, nodata)]
+            header = self.header
+            found = find_fills(self._reader(bands), header.grid.shape.yx, header.is_lossy, self._whites)
+            self._fills[key] = [fill for fill in found if self._adds_to_nodata(fill)]
         return self._fills[key]
+
+    @property
+    def _whites(self) -> tuple[int, ...]:
+        return WHITES if self.header.holds_integers else (1, *WHITES)
+
+    def _adds_to_nodata(self, fill: Fill) -> bool:
+        if self.header.nodata is None:
+            return True
+        if fill.value == self.header.nodata:
+            return fill.tolerance > 0
+        return fill.value != 0  # Where another value is declared, zero is a measurement.
 
     def _sample_grids(self, area: GeoBox) -> list[GeoBox]:
         own = self.grid
@@ -178,7 +190,8 @@ class Raster(ABC):
             if not is_fill.any():
                 continue
             if masking.fill is not FillRule.ANYWHERE:
-                regions = FillRegions((self.key, *bands), self._reader(bands), header.grid.shape.yx, fill)
+                is_deep = header.dtype != "uint8"
+                regions = FillRegions((self.key, *bands), self._reader(bands), header.grid.shape.yx, fill, is_deep)
                 is_fill = regions.within(window, is_fill)
             np.copyto(values, np.nan, where=is_fill)
         if stored.dtype.kind != "u":
@@ -194,7 +207,7 @@ class Raster(ABC):
         if rule is FillRule.NONE:
             return []
         fills = {0: BLACK} if self.header.nodata is None else {}
-        if rule is not FillRule.BLACK_BORDER and (self.header.is_lossy or stored.max() in WHITES):
+        if rule is not FillRule.BLACK_BORDER and (self.header.is_lossy or stored.max() in self._whites):
             fills |= {fill.value: fill for fill in self.fills(bands)}
         return list(fills.values())
 

@@ -18,8 +18,8 @@ from eojev.core.errors import RenderingError
 from eojev.core.progress import progress
 from eojev.imagery.band_names import TRUE_COLOUR
 from eojev.imagery.bands import as_product_of, choose_bands, is_called, is_true_colour
-from eojev.imagery.blank import refuse_blank
-from eojev.imagery.offset import decide_offset
+from eojev.imagery.blank import Recipe, refuse_blank
+from eojev.imagery.offset import decide_offset, refuse_offset_in_reflectance
 from eojev.imagery.options import RenderOptions
 from eojev.imagery.product import Band, Product
 from eojev.imagery.radar import radar_fields
@@ -61,14 +61,18 @@ def identify(product: Product, options: RenderOptions, area: GeoBox | None = Non
         return product
     product = as_product_of(sensor, product)
     needs_an_offset = sensor.offset is None and options.offset is None and product.lead.header.dtype != "uint8"
-    if needs_an_offset and not _holds_reflectance([product.lead_band], area):
-        return replace(product, offset=decide_offset(product, area))
-    return product
+    if not needs_an_offset:
+        return product
+    if _holds_reflectance([product.lead_band], area):
+        refuse_offset_in_reflectance(product, area)
+        return product
+    return replace(product, offset=decide_offset(product, area))
 
 
 def decide_renderings(groups: Sequence[Group], area: GeoBox | None = None) -> list[Rendering]:
     """One rendering for each group. `area` limits what is sampled."""
     renderings = [_recipe(group, area) for group in progress(groups, "Choosing colours", delay=2)]
+    refuse_blank([Recipe(*group, rendering) for group, rendering in zip(groups, renderings, strict=True)], area)
     stretched_together: dict[Hashable, list[int]] = defaultdict(list)
     for number, (group, rendering) in enumerate(zip(groups, renderings, strict=True)):
         if rendering.curve == "stretch":
@@ -123,22 +127,21 @@ def _recipe(group: Group, area: GeoBox | None) -> Rendering:
     if options.range:
         fields["ranges"] = (options.range,)
     has_red = any(is_called(name, "red", None) for name in product.names)
-    rendering = Rendering(
+    return Rendering(
         sensor=(sensor.shown_as or sensor.name) if sensor else None,
         bands=tuple(name or f"band {position + 1}" for name, position in zip(shown, positions, strict=True)),
         positions=positions,
         false_colour=not is_true_colour(shown, sensor) and (sensor is not None or has_red),
         **fields,
     )
-    refuse_blank(group.products, rendering, options, area)
-    return rendering
 
 
 def _is_a_picture_made_from(sensor: Sensor, product: Product) -> bool:
     """Such as a JPEG of a Sentinel-2 scene. It is rendered already."""
     header = product.lead.header
     is_plain_8_bit = header.dtype == "uint8" and not header.scaling
-    return is_plain_8_bit and len(product.bands) <= 4 and sensor.kind != "display"
+    is_its_own_stack = sensor.kind != "radar" and len(product.bands) in sensor.stacks and not product.lead.alpha_band
+    return is_plain_8_bit and not is_its_own_stack and len(product.bands) <= 4 and sensor.kind != "display"
 
 
 def _curve(group: Group, sensor: Sensor | None, positions: Sequence[int], area: GeoBox | None) -> Fields:

@@ -26,7 +26,6 @@ CLOUD_BITS = {
     "QA_PIXEL": 0b11110,  # dilated cloud, cirrus, cloud, shadow
     "FMASK": 0b1110,  # cloud, next to it, shadow
 }
-MOST_BANDS_OF_A_PHOTO = 4
 PIXELS_AT_ONCE = 2_000_000  # They are float32 until they are rendered.
 
 
@@ -137,7 +136,7 @@ class Scene:
         if rendering.curve == "palette":
             return CLASSES
         is_from_a_sensor = rendering.sensor is not None and rendering.curve not in ("display", "stretch")
-        if is_from_a_sensor or len(self.product.bands) > MOST_BANDS_OF_A_PHOTO:
+        if is_from_a_sensor or self.product.is_multispectral:
             rule = FillRule.ANYWHERE
         elif grid.crs is None and rendering.curve == "display" and grid == self.grid:
             rule = FillRule.BLACK_BORDER

@@ -122,7 +122,6 @@ _TABLE = (
         name="micasense",
         title="MicaSense",
         kind="uncalibrated",
-        product_names=r"micasense|(?<![a-z])altum(?![a-z])",
         stacks=_stacks("blue green red rededge nir", "blue green red rededge nir thermal"),
     ),
     replace(
@@ -135,7 +134,7 @@ _TABLE = (
     replace(
         _SENTINEL_1,
         name="sentinel1-power",
-        product_names=r"_RTC\d\d_[A-Z]_[gs]p[um]|power|intensity|(sigma|gamma)0_[VH]{2}|sentinel-1-rtc|RTC-S1",
+        product_names=r"_RTC\d\d_[A-Z]_[gs]p[um]|power|intensity|sentinel-1-rtc|RTC-S1",
         backscatter="power",
         shown_as="sentinel1",
     ),

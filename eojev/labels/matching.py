@@ -126,14 +126,12 @@ def _keys(sheet: Sheet, name: str, chips: np.ndarray, index: ChipIndex) -> list[
 
 
 def _uses_codes(sheet: Sheet, name: str, question: TaskQuestion) -> bool:
-    known = are_codes(question, sheet.labels[name]) if sheet.uses_codes is None else sheet.uses_codes
-    # The review page, which writes the options' own numbers, always says how it drew its chips.
-    if known is None and any(sheet.draws.get(name, ())):
-        raise InputError(
-            f"{sheet.origin}: the numbers of {name} could be its codes, or its options' own numbers from 0; "
-            "write the options' texts in their place"
-        )
-    return known is not False
+    if sheet.uses_codes is not None:
+        return sheet.uses_codes
+    try:
+        return are_codes(question, sheet.labels[name], has_draws=any(sheet.draws.get(name, ())))
+    except InputError as error:
+        raise InputError(f"{sheet.origin}: in {name}, {error}") from None
 
 
 def _refuse_mixed_decimals(origin: str, name: str, cells: Sequence[object]) -> None:

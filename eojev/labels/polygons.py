@@ -40,8 +40,8 @@ def sheet_of_vectors(vectors: Vectors, question: str | None, index: ChipIndex) -
     labels, draws = {}, {}
     for name, column in columns.items():
         asked, texts = index.questions[name], _texts(vectors.attributes[column])
-        uses_codes = not is_export(header, name, asked) and are_codes(asked, texts) is not False
         try:
+            uses_codes = not is_export(header, name, asked) and are_codes(asked, texts)
             given = list(map(label_matcher(asked, uses_codes), texts))
         except InputError as error:
             raise InputError(f"{vectors.name}: in {header[column]}: {error}") from None

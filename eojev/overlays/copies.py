@@ -3,7 +3,6 @@
 import logging
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from eojev.core.errors import RunError
 from eojev.labels.columns import LABELS, labels_in
@@ -38,9 +37,8 @@ def recover_labels(folder: RunFolder, manifest: Manifest) -> None:
         return
     if not len(shown):
         return
-    rows = folder.parts(manifest).rows
-    computed = shown.filter(pc.field("chip").isin(rows["chip"].combine_chunks()))
-    applied = computed.join(labels_in(rows), ["chip", "question", "label"], join_type="left anti")
+    of_the_source = labels_in(folder.parts(manifest).rows)
+    applied = shown.join(of_the_source, ["chip", "question", "label"], join_type="left anti")
     if len(applied):
         log.warning("%s was missing, and is restored from the run's table.", folder.labels_file)
         store_labels(folder, applied.select(LABELS.names))

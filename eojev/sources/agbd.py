@@ -67,7 +67,7 @@ class AgbdSource(Source):
         self._matchers = {name: OptionMatcher(question, uses_codes=True) for name, question in task.questions.items()}
 
         # Patches arrive as reflectance and decibels, so a plain one decides how all are shown.
-        plain = {"s2": _optical(np.full((12, 2, 2), 0.1)), "sar": _radar(np.full((2, 2, 2), -10.0))}
+        plain = {"s2": _optical(np.full((12, 2, 2), 0.2)), "sar": _radar(np.full((2, 2, 2), -10.0))}
         examples = scenes_of([plain[view.source] for view in views], [view.options for view in views])
         self._renderings = [scene.rendering for scene in examples]
         self.viewer = Viewer(spec, views, {"AGBD": examples})

@@ -36,7 +36,9 @@ class FootprintSource(SceneSource):
         assert spec.footprints is not None
         self._vectors = read_vectors(spec.footprints)
         super().__init__(spec, task, focus=self._vectors)
-        self._refuse_several_dates()
+        self.overlaps.refuse_two_dates(
+            "A feature gets one chip, so name them to show both (pre=a.tif post=b.tif), or run each into its own folder"
+        )
         self._pairs = self._footprints_and_scenes()
         self._kept = self._in_the_area_of_interest()
         self._ids = self._vectors.ids()
@@ -76,14 +78,6 @@ class FootprintSource(SceneSource):
 
     def _fingerprints(self) -> dict[str, str]:
         return super()._fingerprints() | {"features": self._vectors.fingerprint()}
-
-    def _refuse_several_dates(self) -> None:
-        if pair := self.overlaps.two_dates_of_one_ground():
-            names = " and ".join(self.stacks[scene].name for scene in pair)
-            raise InputError(
-                f"{names} are two dates of the same ground, and a feature gets one chip. "
-                "Name them to show both (pre=a.tif post=b.tif), or run each date into its own folder"
-            )
 
     def _footprints_and_scenes(self) -> np.ndarray:
         """[2, pairs]: each footprint with each scene that it touches, sorted."""
@@ -189,7 +183,7 @@ def _labels_in(attributes: pa.Table, task: Task) -> dict[str, dict[int, str]]:
         if column is None:
             continue
         if is_export(attributes.column_names, name, question):
-            log.info("The features' %r holds an earlier run's answers, so it is not taken for labels.", column)
+            log.warning("The features' %r holds an earlier run's answers, so it is not taken for labels.", column)
             continue
         values: Sequence[object] = attributes[column].to_pylist()
         matcher = OptionMatcher.for_labels(question, values)

@@ -11,7 +11,7 @@ from d3_runtime import ImageError, content_digest
 from eojev.core.errors import RenderingError
 from eojev.core.names import distinct_names
 from eojev.core.progress import progress
-from eojev.imagery.locations import is_remote, suffix_of
+from eojev.imagery.locations import is_remote, side_files, suffix_of
 from eojev.imagery.options import RenderOptions
 from eojev.imagery.product import Product
 from eojev.imagery.recipes import Group, decide_renderings, identify, kind_of
@@ -55,8 +55,9 @@ def digests_of(chips: Sequence[Sequence[Input]]) -> pa.Array:
     revisions = revisions_of([file for own in files.values() for file in own])
     found = []
     for images in chips:
-        parts = [digests[image] for image in images] + [revisions[file] for image in images for file in files[image]]
-        found.append("".join(parts))
+        own = [revisions[file] for image in images for file in files[image]]
+        end = "." if all(own) else ""  # Nothing more is to be known.
+        found.append("".join([*(digests[image] for image in images), *own, end]))
     return pa.array(found, pa.string())
 
 
@@ -68,7 +69,8 @@ def _files_past_the_digest(image: Input) -> list[str]:
     try:
         if suffix_of(image) in (".vrt", ".json"):  # These name other files.
             return [file for band in open_input(image).bands for file in band.raster.files()]
-        return [str(file) for file in _files_at(Path(image)) if file.stat().st_size > LARGEST_DIGESTED_WHOLE]
+        large = [file for file in _files_at(Path(image)) if file.stat().st_size > LARGEST_DIGESTED_WHOLE]
+        return [str(file) for file in (*large, *side_files(Path(image)))]
     except (OSError, ImageError):
         return []
 

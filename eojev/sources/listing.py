@@ -44,12 +44,13 @@ def _local_images(location: str) -> tuple[Path, list[Path]]:
     path = Path(location)
     if path.exists():
         root = path.parent if _is_one_image(path) else path
-        images = list(_images_at(path))
+        # Beside other images, archives are mostly the downloads that those came from.
+        images = list(_images_at(path)) or sorted(filter(_is_packed, path.glob("[!.]*")))
     elif glob.has_magic(location):
         root = next(parent for parent in path.parents if not glob.has_magic(str(parent)))
         images = []
         for hit in map(Path, sorted(glob.glob(location, recursive=True))):  # noqa: PTH207 (an absolute pattern)
-            if hit.is_dir() or is_archive(hit) or hit.suffix.lower() in {*IMAGE_SUFFIXES, *NETCDF_SUFFIXES, ".json"}:
+            if hit.is_dir() or _is_packed(hit) or hit.suffix.lower() in {*IMAGE_SUFFIXES, ".json"}:
                 images += _images_at(hit)
     else:
         raise InputError(f"cannot read {location}: no such file or folder")
@@ -68,7 +69,11 @@ def _images_at(path: Path) -> Iterator[Path]:
         return
     if (path / "manifest.json").exists() and (path / "parts").is_dir():
         return  # A run's own maps are not imagery.
-    for entry in sorted(path.iterdir()):
-        is_hidden = entry.name.startswith((".", "__MACOSX"))
-        if not is_hidden and (entry.suffix.lower() in IMAGE_SUFFIXES or entry.is_dir()):
+    entries = [entry for entry in sorted(path.iterdir()) if not entry.name.startswith((".", "__MACOSX"))]
+    for entry in entries:
+        if entry.suffix.lower() in IMAGE_SUFFIXES or entry.is_dir():
             yield from _images_at(entry)
+
+
+def _is_packed(path: Path) -> bool:
+    return is_archive(path) or path.suffix.lower() in NETCDF_SUFFIXES

@@ -11,19 +11,22 @@ import shapely
 from eojev.core.errors import InputError
 from eojev.core.spreadsheets import Spreadsheet
 
-# Also as in `Lat (deg)`, `gps_longitude` and `decimalLatitude`.
-_AROUND = r"(?:gps|decimal|site|plot)?{}(?:dd|deg|degrees|wgs84|n|e)?"
-LATITUDE = re.compile(_AROUND.format("lat(?:itude)?"))
-LONGITUDE = re.compile(_AROUND.format("(?:lon|long|lng|longitude)"))
+LATITUDE = {"lat", "latitude"}
+LONGITUDE = {"lon", "long", "lng", "longitude"}
 _DEGREES = re.compile(r"([-+]?\d+(?:\.\d*)?(?:E[-+]?\d+)?)\s*\N{DEGREE SIGN}?\s*([NSEW]?)")
 
 
 def coordinate_columns(header: Sequence[str]) -> tuple[int, int] | None:
     """Those of latitude and longitude."""
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
-    latitudes = [at for at, name in enumerate(names) if LATITUDE.fullmatch(name)]
-    longitudes = [at for at, name in enumerate(names) if LONGITUDE.fullmatch(name)]
-    return (latitudes[0], longitudes[0]) if latitudes and longitudes else None
+    latitude, longitude = _column_called(LATITUDE, header), _column_called(LONGITUDE, header)
+    return None if latitude is None or longitude is None or latitude == longitude else (latitude, longitude)
+
+
+def _column_called(spellings: set[str], header: Sequence[str]) -> int | None:
+    """Also as in `Lat (deg)`, `gps_longitude` and `decimalLatitude`. Of several, the one with the plainest name."""
+    words = [[word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", cell)] for cell in header]
+    found = [at for at, own in enumerate(words) if spellings.intersection(own)]
+    return min(found, key=lambda at: len(words[at]), default=None)
 
 
 def points_in(sheet: Spreadsheet) -> np.ndarray:

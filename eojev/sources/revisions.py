@@ -5,6 +5,7 @@ A fingerprint samples a file, so that it is quick enough to identify imagery any
 
 import hashlib
 import os
+import re
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,14 +20,14 @@ THREADS = 8
 
 def revisions_of(locations: Collection[str]) -> dict[str, str]:
     """By path or URL. Empty for one that cannot be known, such as on a server that gives no ETag."""
-    distinct = list(dict.fromkeys(locations))
+    file_of = {location: _file_of(location) for location in locations}
+    distinct = list(dict.fromkeys(file_of.values()))
     sizes = [Path(each).stat().st_size for each in distinct if os.path.isfile(each)]  # noqa: PTH113 (also URLs)
     of_file = _hashed if sum(sizes) <= MOST_BYTES_HASHED else _dated
 
     def revision(location: str) -> str:
-        url = location.removeprefix("/vsicurl/")
         if is_remote(location):
-            return remote_revision(url) if is_web_address(url) else ""
+            return remote_revision(location) if is_web_address(location) else ""
         try:
             return of_file(Path(location))
         except OSError:
@@ -35,9 +36,16 @@ def revisions_of(locations: Collection[str]) -> dict[str, str]:
     pool = ThreadPoolExecutor(THREADS, "eojev-check")
     try:
         found = progress(pool.map(revision, distinct), "Checking files", total=len(distinct), delay=2)
-        return dict(zip(distinct, found, strict=True))
+        by_file = dict(zip(distinct, found, strict=True))
+        return {location: by_file[file] for location, file in file_of.items()}
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _file_of(location: str) -> str:
+    """The path or URL in one of GDAL's names for a part of a file."""
+    inside = re.match(r'(?:/vsi(?:zip|tar)/\{?(.+?\.(?:zip|tar|tgz|tar\.gz))\}?/|[A-Z]+\d?:"(.+)":)', location)
+    return (inside[1] or inside[2] if inside else location).removeprefix("/vsicurl/")
 
 
 def _hashed(path: Path) -> str:

@@ -18,7 +18,7 @@ from eojev.imagery.scene import Scene
 from eojev.sources.base import SceneStack, Source
 from eojev.sources.inputs import open_input
 from eojev.sources.listing import list_images
-from eojev.sources.overlaps import Overlaps
+from eojev.sources.overlaps import Extent, Overlaps
 from eojev.sources.spec import SourceSpec
 from eojev.sources.vector_files import read_vectors
 from eojev.sources.vectors import Vectors
@@ -46,7 +46,7 @@ class SceneSource(Source):
             self.stacks = _stack_of_each(products, views, area)
             self.viewer = Viewer(spec, views, {stack.name: stack.scenes for stack in self.stacks})
         self.crs = _shared_crs(self.stacks)
-        self.overlaps = Overlaps([stack.grid for stack in self.stacks], [stack.dates for stack in self.stacks])
+        self.overlaps = Overlaps([Extent(stack.name, stack.grid, stack.dates) for stack in self.stacks])
         for stack in self.stacks:
             if spec.max_cloud is not None and not any(scene.cloud_band for scene in stack.scenes):
                 raise InputError(f"--max-cloud needs a cloud mask, and {stack.name} has no band SCL, QA_PIXEL or Fmask")

@@ -61,15 +61,30 @@ class TileSource(SceneSource):
         return self.viewer.show(chip, look, band_statistics, counted=counted, shift=shift)
 
     def _without_counted_ground(self, counted: np.ndarray, grid: GeoBox, scene: int) -> np.ndarray:
-        """Where scenes overlap, ground belongs to the first that has valid pixels of it."""
-        for stack, outline in self._neighbours(scene):
+        """Where scenes overlap, ground belongs to the first that has valid pixels of it in a tile that is answered."""
+        for other, outline in self._neighbours(scene):
             if counted.any() and outline.intersects(grids.outline(grid)):
-                counted = counted & ~Look.at(stack.scenes, grid).valid
+                is_theirs = Look.at(self.stacks[other].scenes, grid).valid
+                if self.spec.min_valid or self.spec.max_cloud is not None:
+                    is_theirs &= ~self._in_skipped_tiles(other, grid)
+                counted = counted & ~is_theirs
         return counted
 
-    def _earlier_neighbours(self, scene: int) -> list[tuple[SceneStack, shapely.Geometry]]:
-        stacks = [self.stacks[other] for other in self.overlaps.earlier_in_its_mosaic(scene)]
-        return [(stack, grids.outline_on(stack.grid, self.stacks[scene].grid)) for stack in stacks]
+    def _in_skipped_tiles(self, scene: int, grid: GeoBox) -> np.ndarray:
+        """The pixels of `grid`, which is another scene's, that lie in tiles which `scene` skips."""
+        tiling = self.tilings[scene]
+        skipped = []
+        for row, col in tiling.cells(grids.outline_on(grid, tiling.grid)).tolist():
+            window = tiling.window(row, col)
+            if self.viewer.why_skipped(Look.at(self.stacks[scene].scenes, window)):
+                own = tiling.own_pixels(row, col)
+                skipped.append(grids.outline_on(window.crop((own[:, 0].sum(), own[0].sum())), grid))
+        return _pixels_in(shapely.union_all(skipped), grid)
+
+    def _earlier_neighbours(self, scene: int) -> list[tuple[int, shapely.Geometry]]:
+        """Each with its outline on this scene's grid."""
+        others = self.overlaps.earlier_in_its_mosaic(scene)
+        return [(other, grids.outline_on(self.stacks[other].grid, self.stacks[scene].grid)) for other in others]
 
     def _refuse_too_many(self) -> None:
         count = sum(tiling.rough_count(area) for tiling, area in zip(self.tilings, self._areas, strict=True))

@@ -1,6 +1,7 @@
 """Vector files: GeoPackage, GeoJSON, Shapefile, GeoParquet, CSV of points, and whatever else GDAL reads."""
 
 import json
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,12 +18,14 @@ from eojev.core.errors import InputError
 from eojev.core.names import distinct_names
 from eojev.core.spreadsheets import SPREADSHEET_SUFFIXES, Spreadsheet, parse_spreadsheet
 from eojev.core.text import decode_text
-from eojev.imagery.locations import is_remote, suffix_of
+from eojev.imagery.locations import is_remote, is_web_address, suffix_of
 from eojev.sources.points import coordinate_columns, points_in
 from eojev.sources.vectors import Vectors
 
 PARQUET_SUFFIXES = (".parquet", ".geoparquet", ".pq", ".gpq")
-PACKED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".fgb", ".kml", ".gml", ".tab", ".gdb")
+PACKED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".json", ".fgb", ".kml", ".gml", ".tab", ".gdb")
+OF_SEVERAL_FILES = (".shp", ".tab", ".gdb")
+LARGEST_DOWNLOAD = 4 * 2**30
 
 
 class Layer(NamedTuple):
@@ -70,11 +73,22 @@ def _checked(name: str, layer: Layer) -> Vectors:
     if crs.is_geographic and max(-south, north) > 90.001:
         raise InputError(f"{name} says it is in degrees, but has latitudes beyond 90; check its CRS and axis order")
     valid = shapely.make_valid(geometries)
-    return Vectors(name, crs.to_wkt(), valid, layer.attributes, layer.feature_ids, layer.parsed_attributes)
+    attributes, ids = layer.attributes, layer.feature_ids
+    parsed = layer.attributes if layer.parsed_attributes is None else layer.parsed_attributes
+    if ids is not None and 0 < len(ids.drop_null().unique()) < len(ids):
+        # They cannot name the chips, but they are the user's.
+        attributes = attributes.append_column(*distinct_names(["feature_id"], attributes.column_names), ids)
+    return Vectors(name, crs.to_wkt(), valid, attributes, ids, parsed)
 
 
 def _read_layer(path: str, layer: str | None, name: str) -> Layer:
     suffix = suffix_of(path)
+    if is_web_address(path) and suffix not in OF_SEVERAL_FILES:
+        # All of it is needed, and Ctrl-C can end a download, but not a request that GDAL makes.
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, f"download{suffix}")
+            copy.write_bytes(fetch_bytes(path, LARGEST_DOWNLOAD))
+            return _read_layer(str(copy), layer, name)
     if suffix in PARQUET_SUFFIXES:
         return _read_parquet(path, name)
     if suffix in SPREADSHEET_SUFFIXES:
@@ -103,6 +117,7 @@ def _layer_of_points(sheet: Spreadsheet) -> Layer:
 def _read_packed(archive: Archive, layer: str | None, name: str) -> Layer:
     places = {place for member in archive.members for place in (member, member.parent)}  # A .gdb is a folder.
     files = sorted(place for place in places if place.suffix.lower() in PACKED_SUFFIXES)
+    files = [file for file in files if file.suffix.lower() != ".json"] or files  # Beside others, it is metadata.
     picked = [file for file in files if layer in (file.stem, str(file))]
     if len(picked) == 1:
         return _read_gdal(archive.location_of(picked[0]), None, name)
@@ -134,10 +149,12 @@ def _read_gdal(path: str, layer: str | None, name: str) -> Layer:
     column = meta["geometry_name"] or "wkb_geometry"
     if column not in table.column_names:
         raise InputError(f"{name} holds no geometries")
-    # A GeoPackage numbers its rows by itself, but a key that is called id is the user's.
-    feature_ids = table.column(0) if is_geojson or table.column_names[0].lower() == "id" else None
+    keys = table.column(0)
+    # A GeoPackage numbers its rows from 1 by itself. Other keys, and any that are called id, are the user's.
+    has_own_keys = suffix_of(path) == ".gpkg" and not np.array_equal(keys, np.arange(len(keys)) + 1)
+    feature_ids = keys if is_geojson or has_own_keys or table.column_names[0].lower() == "id" else None
     if is_geojson and not is_remote(path):
-        feature_ids = _ids_as_written(Path(path), table.column(0))
+        feature_ids = _ids_as_written(Path(path), keys)
     return Layer(
         geometries=_from_wkb(table[column]),
         crs=meta["crs"],

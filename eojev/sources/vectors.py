@@ -25,7 +25,7 @@ class Vectors:
     geometries: np.ndarray  # made valid; None where missing, empty or unreadable
     attributes: pa.Table
     feature_ids: pa.ChunkedArray | None = None
-    parsed_attributes: pa.Table | None = None  # Stored fingerprints are of these, where they differ.
+    parsed_attributes: pa.Table | None = None  # as GDAL gives them by default. Stored fingerprints are of these.
 
     def ids(self) -> list[str]:
         """The `id` attribute or the format's own ids if they tell the features apart, else their numbers from 0."""

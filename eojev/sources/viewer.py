@@ -89,12 +89,8 @@ class Viewer:
         area = None if pixel_area is None else int(np.count_nonzero(counted)) * pixel_area
         valid_fraction = np.count_nonzero(valid) / valid.size
         chip = replace(chip, valid_fraction=valid_fraction, area_m2=area)
-        if not valid_fraction:
-            return chip.without_data("no valid pixels")
-        if valid_fraction < self._spec.min_valid:
-            return chip.without_data("too few valid pixels")
-        if self._spec.max_cloud is not None and look.cloud_share() > self._spec.max_cloud:
-            return chip.without_data("too cloudy")
+        if reason := self.why_skipped(look):
+            return chip.without_data(reason)
 
         features = {COLOUR: colour_statistics(look.pictures, valid)}
         if band_statistics:
@@ -106,6 +102,15 @@ class Viewer:
             chip = replace(chip, pictures=tuple(Picture.of(_squared(pixels)) for pixels in look.pictures))
             return chip if valid.all() or self._spec.pads_with_black else _filled_with_ground(chip, look, shift)
         return replace(chip, pictures=tuple(map(Picture.of, look.pictures)))
+
+    def why_skipped(self, look: Look) -> str | None:
+        if not look.valid.any():
+            return "no valid pixels"
+        if self._spec.min_valid and look.valid.mean() < self._spec.min_valid:
+            return "too few valid pixels"
+        if self._spec.max_cloud is not None and look.cloud_share() > self._spec.max_cloud:
+            return "too cloudy"
+        return None
 
     def show_whole(self, chip: Chip, scenes: Sequence[Scene], band_statistics: bool) -> Chip:
         """`chip` with any number of unrelated images, each on its own grid."""

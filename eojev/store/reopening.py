@@ -6,6 +6,7 @@ from typing import Any
 
 from eojev.core.errors import InputError
 from eojev.imagery.options import RenderOptions
+from eojev.imagery.rendering import Rendering
 from eojev.sources.base import Source
 from eojev.sources.chip import Chip
 from eojev.sources.inputs import SourceLike
@@ -30,7 +31,7 @@ class Reopened:
         spec = manifest.source if moved_to is None else manifest.source.with_inputs(moved_to)
         task = Task(manifest.state, manifest.questions, manifest.render, manifest.views)
         if manifest.pads_with_black:
-            spec = _with_recorded_offsets(spec, task, manifest)
+            spec = _as_recorded(spec, task, manifest)
         source = open_source(spec, task)
         now = Manifest.of(source)
         differences = manifest.input_differences if manifest.pads_with_black else manifest.source_differences
@@ -48,20 +49,23 @@ class Reopened:
         return self.manifest.pads_with_black and (has_gaps or not self.is_rendered_alike)
 
 
-def _with_recorded_offsets(spec: SourceSpec, task: Task, manifest: Manifest) -> SourceSpec:
-    """Sentinel-2's offset may have been guessed where it would now be asked for."""
-    offsets = [
-        rendering.offset if str(rendering.sensor).startswith("sentinel2") and rendering.scale != 1 else None
-        for _, rendering in manifest.renderings
-    ]
-    if set(offsets) <= {None}:
+def _as_recorded(spec: SourceSpec, task: Task, manifest: Manifest) -> SourceSpec:
+    """With what was guessed then, and would be asked for now: Sentinel-2's offset, and the bands of a stack."""
+    guesses = [_guessed_in(rendering) for _, rendering in manifest.renderings]
+    if not any(guesses):
         return spec
     views = views_of(spec, task)
     render = dict(spec.render)
     for number, view in enumerate(views):
-        own = set(offsets[number :: len(views)])
-        if len(own) == 1:
-            render[view.source] = render.get(view.source, RenderOptions()).overridden_by(
-                RenderOptions(offset=own.pop())
-            )
+        guess, *others = guesses[number :: len(views)]
+        if guess and all(other == guess for other in others):
+            render[view.source] = guess.overridden_by(render.get(view.source))
     return spec.model_copy(update={"render": render})
+
+
+def _guessed_in(rendering: Rendering) -> RenderOptions | None:
+    if str(rendering.sensor).startswith("sentinel2") and rendering.scale != 1:
+        return RenderOptions(offset=rendering.offset)
+    if rendering.sensor is None and rendering.curve in ("stretch", "linear"):
+        return RenderOptions(bands=tuple(str(position + 1) for position in rendering.positions))
+    return None

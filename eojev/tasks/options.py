@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from d3_runtime import Question, unknown_name
+from eojev.core.errors import InputError
 from eojev.tasks.quantity import number_text
 from eojev.tasks.questions import TaskQuestion
 
@@ -40,7 +41,7 @@ class OptionMatcher:
 
     @classmethod
     def for_labels(cls, question: TaskQuestion, labels: Iterable[object]) -> "OptionMatcher":
-        return cls(question, uses_codes=are_codes(question, labels) is not False)
+        return cls(question, uses_codes=are_codes(question, labels))
 
     def key_for(self, label: object) -> str | None:
         """For a number question, the number itself."""
@@ -62,15 +63,27 @@ def codes_clash(question: TaskQuestion) -> bool:
     return is_overridden or (question.type == "score" and any(str(code) != key for code, key in question.codes))
 
 
-def are_codes(question: TaskQuestion, labels: Iterable[object]) -> bool | None:
-    """Whether the numbers among `labels` are the question's codes, or its options' own. None if both would fit."""
+def are_codes(question: TaskQuestion, labels: Iterable[object], *, has_draws: bool = False) -> bool:
+    """Whether the numbers among `labels` are the question's codes, and not its options' own.
+
+    `has_draws` if they may come from the review page, which writes the options' own.
+    """
     if not codes_clash(question):
         return False
     matches = (_WHOLE_NUMBER.fullmatch(text.strip()) for text in set(map(str, labels)))
     numbers = {match[1] for match in matches if match}
-    if not numbers <= _own_spellings(question).keys():
+    own, codes = _own_spellings(question), {str(code): key for code, key in question.codes}
+    if not numbers <= own.keys():
         return True
-    return None if numbers and numbers <= {str(code) for code, _ in question.codes} else False
+    if all(codes.get(number, own[number]) == own[number] for number in numbers):
+        return False
+    fit_the_codes = numbers <= codes.keys()
+    if fit_the_codes == has_draws:
+        raise InputError(
+            f"the labels {', '.join(sorted(numbers))} could be the question's codes ({', '.join(codes)}) or its "
+            "options' own numbers; write the options' texts in their place"
+        )
+    return fit_the_codes
 
 
 def why_unmatched(label: object, question: TaskQuestion) -> str:
@@ -84,7 +97,9 @@ def why_unmatched(label: object, question: TaskQuestion) -> str:
 def is_export(columns: Iterable[str], name: str, question: Question) -> bool:
     """Whether a table is one that `eojev export` wrote, also with columns deleted or cut short by a Shapefile."""
     own = ["valid_fraction", "valid_frac", f"{name}_probability", *(f"{name}_p_{key}" for key in question.keys)]
-    return not set(map(str.lower, own)).isdisjoint(map(str.lower, columns))
+    present = set(map(str.lower, columns))
+    is_cut_short = f"{name}_probability"[:10].lower() in present and not present.isdisjoint(["area_m2", "message"])
+    return is_cut_short or not present.isdisjoint(map(str.lower, own))
 
 
 def _own_spellings(question: TaskQuestion) -> dict[str, str]:

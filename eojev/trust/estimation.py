@@ -13,7 +13,7 @@ from eojev.labels.columns import CANT_TELL, truth_of
 from eojev.labels.reading import LabelsLike, relabelled
 from eojev.overlays.head import Head
 from eojev.results.opening import RunLike, open_run
-from eojev.sources.overlaps import Overlaps
+from eojev.sources.overlaps import Extent, Overlaps
 from eojev.stats.totals import Total, class_totals, number_total
 from eojev.store.manifest import Manifest
 from eojev.store.table import option_numbers
@@ -46,10 +46,8 @@ class Layout(NamedTuple):
         """Refuses a run whose totals would count ground twice."""
         if not run.tile:
             return cls(is_tiled=False, chips_overlap=False)
-        overlaps = Overlaps([scene.grid.to_geobox() for scene in run.scenes], [scene.dates for scene in run.scenes])
-        if pair := overlaps.two_dates_of_one_ground():
-            names = " and ".join(run.scenes[scene].name for scene in pair)
-            raise InputError(f"{names} are two dates of the same ground; for totals, run each into its own folder")
+        overlaps = Overlaps([Extent(scene.name, scene.grid.to_geobox(), scene.dates) for scene in run.scenes])
+        overlaps.refuse_two_dates("For totals, run each into its own folder")
         is_a_mosaic = overlaps.has_a_mosaic()
         if is_a_mosaic and run.pads_with_black:
             raise RunError("the run counted the overlap of its scenes twice; its `eojev run` command mends that")

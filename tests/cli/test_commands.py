@@ -85,3 +85,9 @@ def test_bad_input_gives_one_line_and_no_traceback(arguments, message):
     assert (result.returncode, result.stdout) == (1, "")
     assert message in result.stderr
     assert len(result.stderr.splitlines()) == 1
+
+
+def test_a_usage_error_shows_no_token():
+    result = command("export", "run", "https://example.org/a.csv?sig=SECRET", "-o", "a.csv")
+    assert result.exit_code == 2
+    assert "example.org/a.csv" in result.output and "SECRET" not in result.output

@@ -39,8 +39,12 @@ def test_an_export_replaces_only_its_own_unchanged_file(results, tmp_path, suffi
     shutil.rmtree(tmp_path / ".eojev")
     results.export(path)
     eojev.apply(results, labels={"r0_c0": "red"}).export(path)
-    with pytest.raises(DecisionError, match="holds 1 label"):
-        results.export(path)
+    for without_that_label in (
+        results,
+        eojev.apply(shutil.copytree(results.path, tmp_path / "other"), labels={"r1_c1": "red"}),
+    ):
+        with pytest.raises(DecisionError, match="holds 1 label"):
+            without_that_label.export(path)
     path.write_bytes(b"x" + path.read_bytes())
     with pytest.raises(DecisionError, match="has been changed since"):
         eojev.open_run(results.path).export(path)

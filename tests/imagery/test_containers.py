@@ -142,6 +142,19 @@ def test_the_axes_of_an_array():
     assert np.array_equal(eojev.read(labelled.sortby("y").transpose("x", "band", "y")), RGB.transpose(1, 2, 0))
 
 
+def test_a_data_array_in_degrees_with_named_bands():
+    coordinates = {"band": ["blue", "green", "red"], "lat": np.arange(SIDE), "lon": np.arange(SIDE)}
+    assert np.array_equal(eojev.read(xarray.DataArray(RGB[::-1, ::-1], coordinates)), RGB.transpose(1, 2, 0))
+
+
+def test_a_folder_of_downloads(tmp_path):
+    write_raster(tmp_path / "files/a.tif", RGB)
+    (folder := tmp_path / "downloads").mkdir()
+    for name in ("a.zip", "b.tar"):
+        write_archive(folder / name, tmp_path / "files")
+    assert [(chip.id, chip.status) for chip in chips_of(folder)] == [("a.zip", "ok"), ("b.tar", "ok")]
+
+
 def test_a_wide_file_in_rows_decodes_each_row_once(tmp_path, monkeypatch):
     pixels = ground(100, 6000)
     striped = write_raster(tmp_path / "striped.tif", pixels, compress="deflate")

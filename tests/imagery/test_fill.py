@@ -24,7 +24,8 @@ def valid_pixels(path, tile=32):
 @pytest.mark.parametrize(("dtype", "fill"), [("uint8", 0), ("uint8", 255), ("uint16", 0), ("uint16", 65535)])
 def test_a_border_is_fill_and_the_same_value_inside_is_ground(tmp_path, dtype, fill, caplog):
     photo = np.where(SURVEY, ground(SIDE, SIDE).astype(dtype), fill).astype(dtype)
-    photo[:, 55:105, 55:105] = fill
+    is_deep_shadow = (dtype, fill) == ("uint16", 0)
+    photo[:, 55:105, 55:105] = np.random.default_rng(0).integers(0, 4, (50, 50)) if is_deep_shadow else fill
     path = write_raster(tmp_path / "a.tif", photo)
     assert valid_pixels(path) == SURVEY.sum()
     with caplog.at_level(logging.WARNING):
@@ -131,3 +132,22 @@ def test_the_dark_rim_of_a_swath_does_not_become_a_line():
 def test_a_white_frame_or_margin(tmp_path, widths):
     photo = np.pad(ground(), ((0, 0), *widths), constant_values=255)
     assert valid_pixels(write_raster(tmp_path / "a.tif", photo)) == 100**2
+
+
+@pytest.mark.parametrize(("dtype", "fill", "scale"), [("uint8", 255, 1), ("uint16", 65535, 9), ("float32", 1, 1e-3)])
+def test_one_corner_that_is_cut_off(tmp_path, dtype, fill, scale):
+    survey = np.indices((SIDE, SIDE)).sum(0) > 60
+    photo = np.where(survey, ground(SIDE, SIDE).astype(dtype) * scale, fill).astype(dtype)
+    assert valid_pixels(write_raster(tmp_path / "a.tif", photo)) == survey.sum()
+
+
+@pytest.mark.parametrize("names", [["red", "green", "blue"], ["red", "green", "blue", "nir"]])
+def test_a_masked_cloud_in_deep_pixels_is_a_hole(tmp_path, names):
+    values = np.resize(ground(SIDE, SIDE).astype("uint16") * 9, (len(names), SIDE, SIDE))
+    values[:, 50:90, 50:90] = 0
+    assert valid_pixels(write_raster(tmp_path / "a.tif", values, names=names)) == SIDE**2 - 40**2
+
+
+def test_a_tile_that_is_all_transparent(tmp_path):
+    values = np.concatenate([ground(), np.zeros((1, 100, 100), "uint8")])
+    assert valid_pixels(write_raster(tmp_path / "a.tif", values, photometric="RGB", alpha="YES")) == 0

@@ -58,3 +58,17 @@ def test_a_neighbour_s_proof_is_none_for_a_bright_chip(tmp_path):
     write_raster(tmp_path / "bright.tif", scene(FOREST, 1000), names=BANDS)
     with pytest.raises(DecisionError, match=r"bright\.tif: no metadata"):
         chips_of(tmp_path)
+
+
+def test_a_band_of_statistics_proves_nothing(tmp_path):
+    path = write_raster(
+        tmp_path / "a.tif", np.concatenate([scene(WATER, 1000), scene([300])]), names=[*BANDS, "B08_std"]
+    )
+    assert eojev.read(path).getpixel((5, 5))[0] == 26
+
+
+def test_reflectance_that_still_holds_the_offset_is_asked_about(tmp_path):
+    path = write_raster(tmp_path / "a.tif", scene(WATER, 1000) / 1e4, names=BANDS)
+    with pytest.raises(DecisionError, match=r"--scale 1 --offset -0\.1"):
+        eojev.read(path)
+    assert eojev.read(path, scale=1, offset=-0.1).getpixel((5, 5))[0] == pytest.approx(25.5, abs=0.5)

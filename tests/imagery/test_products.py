@@ -66,6 +66,8 @@ def test_planetscope_starts_with_blue_whatever_its_tags_say(tmp_path, values):
     path = write_raster(tmp_path / "20230601_093012_42_2427_3B_AnalyticMS_SR_clip.tif", flat(values), photometric="RGB")
     assert colour(path) == TRUE_COLOUR
     assert colour(path.rename(tmp_path / "composite.tif"), sensor="planetscope") == TRUE_COLOUR
+    with pytest.raises(DecisionError, match="--bands"):
+        eojev.read(tmp_path / "composite.tif")
     red, green, blue = colour((tmp_path / "composite.tif").rename(tmp_path / "a_3B_AnalyticMS.tif"))
     assert red < green < blue
 
@@ -171,4 +173,5 @@ def test_desert_and_a_cloud_among_chips_are_rightly_white(tmp_path):
     assert colour(ground() * np.uint16(10) + 3000, sensor="sentinel2-l2a", offset=0, bands="1,2,3") == [255] * 3
     for name, base in {"cloud": 9000, "field": 0}.items():
         write_raster(tmp_path / f"{name}.tif", ground() * np.uint16(10) + base, names=["red", "green", "blue"])
-    assert [chip.status for chip in chips_of(tmp_path, sensor="sentinel2-l2a", offset=0)] == ["ok", "ok"]
+    for tile in (None, 100):
+        assert [chip.status for chip in chips_of(tmp_path, tile=tile, sensor="sentinel2-l2a", offset=0)] == ["ok", "ok"]

@@ -3,6 +3,7 @@
 import http.server
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -58,6 +59,8 @@ def test_lost_labels_are_restored_from_the_table(settings):
     for write_again in (lambda: eojev.apply(labelled), lambda: eojev.run(**settings, model=ChannelModel())):
         (labelled.path / "parts/labels.parquet").unlink()
         assert write_again().table.equals(labelled.table)
+    shutil.rmtree(labelled.path / "parts")
+    assert eojev.run(**settings, model=ChannelModel()).table.equals(labelled.table)
 
 
 def test_what_is_built_from_the_parts_is_built_again(settings, tmp_path):
@@ -95,6 +98,20 @@ def test_one_changed_pixel_of_a_large_file_is_noticed(tmp_path, how, monkeypatch
         run()
 
 
+@pytest.mark.parametrize("tile", [None, 50])
+def test_a_new_mask_file_is_noticed(tmp_path, tile):
+    scene = write_raster(tmp_path / "a.tif", ground())
+    eojev.run(scene, TASK, model=ChannelModel(), out=tmp_path / "run", tile=tile)
+    with (
+        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=False),
+        rasterio.open(twin := write_raster(tmp_path / "b.tif", ground()), "r+") as dataset,
+    ):
+        dataset.write_mask(ground()[0] > 30)
+    twin.with_suffix(".tif.msk").rename(scene.with_suffix(".tif.msk"))
+    with pytest.raises(DecisionError, match="the source has changed"):
+        eojev.run(scene, TASK, model=ChannelModel(), out=tmp_path / "run", tile=tile)
+
+
 def test_a_remote_file_is_known_by_its_etag(tmp_path, serve):
     class Tagged(http.server.SimpleHTTPRequestHandler):
         etag = "one"
@@ -114,7 +131,7 @@ def test_a_remote_file_is_known_by_its_etag(tmp_path, serve):
         eojev.run(**settings)
 
 
-@pytest.mark.parametrize("secret", ["{}/{}?sig=SECRET", "{}/{}?SECRET"])
+@pytest.mark.parametrize("secret", ["{}/{}?sig=SECRET", "{}/{}?SECRET", "{}/{}?name=UTF-8''a&sig=SECRET"])
 def test_no_error_or_log_shows_a_token(settings, serve, tmp_path, secret, caplog):
     run, address = eojev.run(**settings, model=ChannelModel()).path, serve(tmp_path).replace("//", "//me:SECRET@")
 

@@ -37,6 +37,11 @@ def test_a_value_that_is_no_code_is_not_taken_for_a_level(run, tmp_path):
         levels(run, write_raster(tmp_path / "a.tif", np.zeros((8, 24), "uint8")))
 
 
+def test_a_stray_zero_does_not_turn_codes_into_levels(run):
+    with pytest.raises(DecisionError, match="could be the question's codes"):
+        levels(run, dict(zip(IDS, [0, 1, 2], strict=True)))
+
+
 def test_exports_and_the_review_page_hold_levels(run, tmp_path):
     labelled = eojev.apply(run, labels={"r0_c1": "moderate", "r0_c2": "high"})
     exports = [labelled.export(tmp_path / f"out.{suffix}")[0] for suffix in ("csv", "gpkg", "jsonl")]
@@ -44,5 +49,5 @@ def test_exports_and_the_review_page_hold_levels(run, tmp_path):
     page = write_labels(tmp_path / "page.csv", rows, ("id", "burn", "draw", "chip_key"))
     for file in (*exports, page):
         assert levels(run, file) == [None, "1", "2"]
-    with pytest.raises(DecisionError, match="could be its codes"):
+    with pytest.raises(DecisionError, match="could be the question's codes"):
         levels(run, write_labels(tmp_path / "b.csv", [("r0_c1", 1, "random")], ("id", "burn", "draw")))

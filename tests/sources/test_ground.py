@@ -127,3 +127,21 @@ def test_an_absurd_number_of_chips_is_refused_but_not_a_small_area_of_them(tmp_p
         with pytest.raises(DecisionError, match=r"chips, and a run takes 20,000,000; give a larger --stride"):
             chips_of(scene, tile=64, stride=1, aoi=aoi)
     assert len(chips_of(scene, tile=64, stride=1, aoi=small)) == 4
+
+
+@pytest.mark.parametrize(
+    ("names", "message"), [(["farm_2021", "farm_2022"], "are two dates"), (["a", "b"], "may be two")]
+)
+def test_scenes_of_one_extent_are_not_taken_for_a_mosaic_unseen(tmp_path, names, message):
+    scenes = [write_raster(tmp_path / f"{name}.tif", ground()) for name in names]
+    with pytest.raises(DecisionError, match=message):
+        chips_of(scenes, features=write_vector(tmp_path / "f.gpkg", [pixel_box(5, 5, 9, 9)]))
+
+
+def test_ground_under_a_skipped_tile_is_counted_by_the_next_scene(tmp_path):
+    def scene(name, cols, classes):
+        bands = np.concatenate([ground(32, 64), np.tile(np.repeat(classes, 32), (1, 32, 1))]).astype("uint8")
+        return write_raster(tmp_path / name, bands, names=["red", "green", "blue", "SCL"], transform=shifted(cols))
+
+    chips = chips_of([scene("a.tif", 0, [4, 9]), scene("b.tif", 20, [4, 4])], tile=32, max_cloud=0.2)
+    assert [chip.area_m2 / 3200 for chip in chips if chip.status == "ok"] == [32, 20, 32]

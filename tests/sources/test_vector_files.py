@@ -118,12 +118,15 @@ def test_a_spreadsheet_of_places_as_features_and_as_labels(scene, tmp_path, enco
     assert eojev.apply(tiles, labels=path).table["label"].to_pylist() == ["red", None, None, "blue"]
 
 
-def test_sites_numbered_like_footprints_label_by_place(scene, tmp_path):
+def test_sites_numbered_like_footprints_are_checked_against_their_places(scene, tmp_path):
     plots = write_vector(tmp_path / "f.gpkg", PLOTS)
     results = eojev.run(scene, TASK, model=ChannelModel(), out=tmp_path / "run", features=plots)
     lines = ["id,lat,lon,colour", f"1,{PLACES[0].y},{PLACES[0].x},red", f"0,{PLACES[1].y},{PLACES[1].x},blue"]
     (path := tmp_path / "a.csv").write_text("\n".join(lines))
-    assert eojev.apply(results, labels=path).table["label"].to_pylist() == ["red", "blue"]
+    with pytest.raises(DecisionError, match="do not lie at its coordinates"):
+        eojev.apply(results, labels=path)
+    path.write_text(f"id,lat,lon,colour\n0,{PLACES[0].y:.2f},{PLACES[0].x:.2f},red")
+    assert eojev.apply(results, labels=path).table["label"].to_pylist() == ["red", None]
     path.write_text("lat,lon,colour\n4999880,500120,red")
     with pytest.raises(DecisionError, match="lat is in decimal degrees"):
         eojev.apply(results, labels=path)
@@ -134,3 +137,23 @@ def test_an_attribute_named_like_a_question_hides_no_labels(scene, tmp_path):
         tmp_path / "f.gpkg", PLOTS, colour=["red", "blue"], colour_problem=["", "haze"], colour_p_h=[6, 7]
     )
     assert [chip.labels["colour"] for chip in chips_of(scene, features=plots)] == ["red", "blue"]
+
+
+def test_keys_of_a_geopackage_and_ids_that_repeat_are_kept(scene, tmp_path):
+    assert [chip.id for chip in chips_of(scene, features=write_vector(tmp_path / "a.gpkg", PLOTS, fid=[7, 9]))] == [
+        "7",
+        "9",
+    ]
+    twins = geojson(tmp_path / "a.geojson", {"id": 5}, {"id": 5})
+    table = eojev.run(scene, TASK, model=ChannelModel(), out=tmp_path / "run", features=twins).table
+    assert (table["id"].to_pylist(), table["feature_id"].to_pylist()) == (["0", "1"], ["5", "5"])
+
+
+def test_vector_files_on_a_server(scene, tmp_path, serve):
+    write_vector(tmp_path / "a.parquet", PLOTS)
+    write_archive(tmp_path / "a.zip", write_vector(tmp_path / "a.shp", PLOTS).parent)
+    for name in ("a.parquet", "a.zip"):
+        assert centres(chips_of(scene, features=f"{serve(tmp_path)}/{name}?sig=1")) == [
+            (500_120, 4_999_880),
+            (500_720, 4_999_280),
+        ]
