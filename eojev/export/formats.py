@@ -1,16 +1,17 @@
 """The table of export formats."""
 
+import contextlib
 import os
 import pkgutil
 from dataclasses import replace
 from pathlib import Path
 
 from eojev.core.digests import short_digest
-from eojev.core.errors import InputError
+from eojev.core.errors import InputError, RunError
 from eojev.core.outputs import Labels, drafting, publish, refuse_to_replace
 from eojev.overlays.view import RunView
 from eojev.store.folder import RunFolder
-from eojev.store.table import of_question
+from eojev.store.table import of_question, read_parquet
 
 # Each takes a `RunView` and a path in an empty folder, and returns the files that it wrote. They are named, not
 # imported, since matplotlib and pyogrio are slow to import.
@@ -58,6 +59,10 @@ def of_one_question(view: RunView, question: str) -> RunView:
 
 
 def _hold_the_same(one: Path, other: Path) -> bool:
+    """For the formats that can hold one table in different bytes."""
+    if one.suffix.lower() == ".parquet":
+        with contextlib.suppress(RunError):
+            return read_parquet(one).equals(read_parquet(other))
     if one.suffix.lower() != ".gpkg":
         return False
     from eojev.export.vectors import hold_the_same  # pyogrio is slow to import.

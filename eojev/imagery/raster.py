@@ -148,7 +148,7 @@ class Raster(ABC):
             return True
         if fill.value == self.header.nodata:
             return fill.tolerance > 0
-        return fill.value != 0  # Where another value is declared, zero is a measurement.
+        return fill.value != 0 or self.header.dtype == "uint8"  # Beside another declared value, zero is a measurement.
 
     def _sample_grids(self, area: GeoBox) -> list[GeoBox]:
         own = self.grid
@@ -206,8 +206,12 @@ class Raster(ABC):
         """Exact black always may be. The border is looked at only once a window has need of it."""
         if rule is FillRule.NONE:
             return []
-        fills = {0: BLACK} if self.header.nodata is None else {}
-        if rule is not FillRule.BLACK_BORDER and (self.header.is_lossy or stored.max() in self._whites):
+        header = self.header
+        fills = {0: BLACK} if header.nodata is None else {}
+        may_have_another = (
+            header.is_lossy or (header.dtype == "uint8" and header.nodata) or stored.max() in self._whites
+        )
+        if rule is not FillRule.BLACK_BORDER and may_have_another:
             fills |= {fill.value: fill for fill in self.fills(bands)}
         return list(fills.values())
 

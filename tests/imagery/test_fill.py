@@ -151,3 +151,9 @@ def test_a_masked_cloud_in_deep_pixels_is_a_hole(tmp_path, names):
 def test_a_tile_that_is_all_transparent(tmp_path):
     values = np.concatenate([ground(), np.zeros((1, 100, 100), "uint8")])
     assert valid_pixels(write_raster(tmp_path / "a.tif", values, photometric="RGB", alpha="YES")) == 0
+
+
+@pytest.mark.parametrize(("fill", "declared"), [(0, 255), (255, 0)])
+def test_a_border_beside_another_declared_value(tmp_path, fill, declared):
+    photo = np.where(SURVEY, ground(SIDE, SIDE), fill).astype("uint8")
+    assert valid_pixels(write_raster(tmp_path / "a.tif", photo, nodata=declared)) == SURVEY.sum()
