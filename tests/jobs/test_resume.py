@@ -14,6 +14,7 @@ from d3_runtime import DecisionError, RequestError
 from eojev.store.folder import RunFolder
 from tests.support.models import COLOUR, TASK, ChannelModel, Interrupted
 from tests.support.scenes import ground, write_raster
+from tests.support.serving import wait_until
 
 
 @pytest.fixture
@@ -23,19 +24,22 @@ def scene(tmp_path):
 
 def test_a_run_killed_at_random_moments_equals_an_uninterrupted_one(tmp_path):
     scene, rng = write_raster(tmp_path / "scene.tif", ground(200, 200)), random.Random(0)
-    remaining = []
+    folder, left = RunFolder(tmp_path / "killed"), 625
     for how in (signal.SIGKILL, signal.SIGINT) * 3:
-        arguments = [sys.executable, "-m", "tests.jobs.slow_run", scene, tmp_path / "killed"]
+        # The moment is set by its progress and not by the clock, so that it falls midway on any machine.
+        goal = max(left - rng.randint(0, 60), 0)
+        arguments = [sys.executable, "-m", "tests.jobs.slow_run", scene, folder.path]
         with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
             assert process.stdout.readline() == b"started\n"
-            time.sleep(rng.uniform(0.1, 0.7))
+            wait_until(lambda goal=goal: len(folder.unfinished(625)) <= goal)
+            time.sleep(rng.uniform(0, 0.03))
             process.send_signal(how)
-        remaining.append(len(RunFolder(tmp_path / "killed").unfinished(625)))
-    assert any(0 < count < 625 for count in remaining)
+        left = len(folder.unfinished(625))
+    assert 0 < left < 625
     model = ChannelModel()
     resumed = eojev.run(scene, TASK, model=model, out=tmp_path / "killed", tile=8)
     whole = eojev.run(scene, TASK, model=ChannelModel(), out=tmp_path / "whole", tile=8)
-    assert len(model.requests) == remaining[-1]
+    assert len(model.requests) == left
     assert resumed.table.equals(whole.table)
     assert len(set(resumed.table["id"].to_pylist())) == len(resumed.table) == 625
     assert (rasterio.open(resumed.path / "colour.tif").read() == rasterio.open(whole.path / "colour.tif").read()).all()
