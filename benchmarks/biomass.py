@@ -91,7 +91,7 @@ def main() -> None:
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
     write_scene(arguments.data, work)
-    models.load = functools.cache(models.load)  # The four runs then share what the vision tower saw.
+    models.open_model = functools.cache(models.open_model)  # The four runs then share what the vision tower saw.
     runs = {}
     for radar, chain in itertools.product((True, False), repeat=2):
         name = "radar" if radar else "optical"

@@ -6,7 +6,7 @@ Importing this package does not import torch; `load` does.
 import lazy_loader
 
 from d3_runtime.loading import connect, load, register
-from d3_runtime.protocol.answer import Logits, Response, distribution, make_answer, top_option
+from d3_runtime.protocol.answer import Answer, Logits, Response, distribution, make_answer, top_option
 from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.chunks import chunks_under
 from d3_runtime.protocol.errors import (
@@ -28,7 +28,7 @@ from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, Trainabl
 from d3_runtime.protocol.questions import MAX_OPTIONS, Question, parse_questions
 from d3_runtime.protocol.request import Request, parse_request
 from d3_runtime.protocol.secrets import keep_secrets_out_of, without_secrets
-from d3_runtime.protocol.stopping import stop_if_unwanted
+from d3_runtime.protocol.stopping import IsWanted, stop_if_unwanted
 from d3_runtime.protocol.values import render_value
 from d3_runtime.server import import_server
 from d3_runtime.server.preparing import MOST_REQUEST_PIXELS, Prepared, Undecoded
@@ -38,6 +38,7 @@ __all__ = [
     "MAX_OPTIONS",
     "MAX_PIXELS",
     "MOST_REQUEST_PIXELS",
+    "Answer",
     "AnswerError",
     "Arithmetic",
     "CheckpointError",
@@ -47,6 +48,7 @@ __all__ = [
     "ImageEncoder",
     "ImageError",
     "ImageReader",
+    "IsWanted",
     "Logits",
     "NotEightBitError",
     "Picture",

@@ -1,6 +1,7 @@
 """The ways in. Each imports what it needs, such as torch, on first use."""
 
 import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
@@ -39,8 +40,11 @@ def connect(url: str, **options: Any) -> DecisionModel:
     return RemoteModel(url, **options)
 
 
-def register(image_reader: ImageReader = read_images) -> None:
-    """Make transformers' `AutoModel` and `pipeline("decision")` run d3 checkpoints on this engine."""
+def register(image_reader: ImageReader = read_images, overlay: Callable[..., DecisionModel] | None = None) -> None:
+    """Make transformers' `AutoModel` and `pipeline("decision")` run d3 checkpoints on this engine.
+
+    `overlay` gets the pipeline's model with its options `head` and `policy`, and gives a model that applies them.
+    """
     from d3_runtime.hf import registration
 
-    registration.register(image_reader)
+    registration.register(image_reader, overlay)

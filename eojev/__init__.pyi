@@ -1,5 +1,5 @@
-from .asking.models import load as load
-from .asking.models import register as register
+from .asking.loading import load as load
+from .asking.loading import register as register
 from .core.errors import DecisionError as DecisionError
 from .imagery.whole import read as read
 from .jobs.applying import apply as apply

@@ -20,6 +20,7 @@ from d3_runtime.protocol.request import REQUEST_KEYS, Request
 from d3_runtime.protocol.values import refuse_unknown_keys
 
 TASK = "decision"
+OVERLAY_OPTIONS = ("head", "policy")
 # All that `pipeline` reads from the config of a model object.
 NO_CONFIG = SimpleNamespace(_commit_hash=None)
 
@@ -35,6 +36,7 @@ class NotYetLoaded:
 
 class DecisionPipeline(Pipeline):
     stock_class: ClassVar[Any] = None  # transformers' own decision pipeline, from 5.23 on
+    overlay: ClassVar[Any] = None  # See `register`.
     # We need none of these. None means "if there is one", which is what the stock pipeline needs.
     _load_tokenizer = _load_processor = None
     _load_image_processor = _load_feature_extractor = _load_video_processor = False
@@ -53,7 +55,7 @@ class DecisionPipeline(Pipeline):
         **others: Any,
     ) -> None:
         """`others` may hold the options of `from_pretrained`, and a request's fields as defaults for every call."""
-        known = (*MODEL_OPTIONS, *REQUEST_KEYS)
+        known = (*MODEL_OPTIONS, *REQUEST_KEYS, *OVERLAY_OPTIONS)
         # transformers adds keywords of its own, which differ by version, so only a near miss can be refused.
         refuse_unknown_keys({key: None for key in others if difflib.get_close_matches(key, known, cutoff=0.8)}, known)
         for_loading = {key: value for key, value in others.items() if key in MODEL_OPTIONS}
@@ -64,6 +66,10 @@ class DecisionPipeline(Pipeline):
             raise CheckpointError(f"{', '.join(for_loading)} goes with a model's name, not with a loaded model")
         elif device is not None:
             model.to(device)
+        if overlays := {key: others[key] for key in OVERLAY_OPTIONS if others.get(key)}:
+            if DecisionPipeline.overlay is None:
+                raise CheckpointError("a head or a policy needs eojev.register()")
+            model = DecisionPipeline.overlay(model, **overlays)
         self.task = TASK
         self.model = model
         self._batch_size = batch_size
@@ -114,7 +120,7 @@ class DecisionPipeline(Pipeline):
 
     def _parse(self, given: Any, shared: Mapping[str, Any]) -> Request:
         request = self._defaults | as_request(given, shared)
-        if "questions" not in request:
+        if "questions" not in request and not self.model.has_own_questions:
             raise RequestError("pass questions=, or request dicts that have their own")
         return self.model.parse(request)
 

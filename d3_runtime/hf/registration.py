@@ -2,7 +2,7 @@
 
 import functools
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from transformers import AutoConfig, AutoModel, PreTrainedConfig
@@ -47,7 +47,8 @@ class D3Loader:
         return load()
 
 
-def register(image_reader: ImageReader) -> None:
+def register(image_reader: ImageReader, overlay: Callable[..., DecisionModel] | None) -> None:
+    DecisionPipeline.overlay = overlay
     D3Model.default_reader = image_reader
     stock = PIPELINE_REGISTRY.supported_tasks.get(TASK, {"impl": None, "pt": (), "type": "multimodal"})
     if stock["impl"] is DecisionPipeline:

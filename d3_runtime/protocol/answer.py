@@ -44,8 +44,20 @@ def respond(model_name: str, request: Request, logits: Mapping[str, Logits]) -> 
     return response
 
 
-def make_answer(question: Question, probabilities: Sequence[float]) -> dict[str, Any]:
+class Answer(dict[str, Any]):
+    """A plain dict that also knows its question. Those to any two nouls would otherwise look alike."""
+
+    question: Question
+
+
+def make_answer(question: Question, probabilities: Sequence[float]) -> Answer:
     """The answer to `question`, given one probability per option in the question's order."""
+    answer = Answer(_fields(question, probabilities))
+    answer.question = question
+    return answer
+
+
+def _fields(question: Question, probabilities: Sequence[float]) -> dict[str, Any]:
     by_key = {key: float(p) for key, p in zip(question.keys, probabilities, strict=True)}
     if question.type == "noul":
         return {"type": "noul", "noul": by_key["true"]}
@@ -82,6 +94,10 @@ class Response(dict[str, Any]):
 
     # Beside the dict, not in it: for each question, the model's features by name (see `FEATURE_TAPS`).
     features: Mapping[str, Mapping[str, Any]] = MappingProxyType({})
+
+    @classmethod
+    def empty(cls, model_name: str) -> "Response":
+        return cls(model=model_name, answers={}, usage={"input_tokens": 0, "output_tokens": 0})
 
     def bars(self) -> dict[str, list[tuple[str, float]]]:
         """For each question, the name and probability of every option."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.errors import RequestError
 from d3_runtime.protocol.images import ImageReader, read_images
 from d3_runtime.protocol.request import Request, parse_request
-from d3_runtime.protocol.stopping import IsWanted
+from d3_runtime.protocol.stopping import IsWanted, always
 
 if TYPE_CHECKING:
     import torch
@@ -24,6 +24,7 @@ class DecisionModel(ABC):
     batch_size = 8  # questions for one call of `decide`: enough to fill the device, few enough to finish soon
     arithmetic: Arithmetic | None = None  # None where a server does not say
     joint_questions = False  # whether an answer depends on the other questions of its request
+    has_own_questions = False  # whether a request may leave them out
     image_placements: Collection[str] = ()  # where the model takes an asset: state, instructions, criteria
 
     def __init__(self, name: str, fingerprint: str, image_reader: ImageReader = read_images) -> None:
@@ -87,8 +88,7 @@ class DecisionModel(ABC):
                 raise type(error)(f"request {index}: {error}" if len(given) > 1 else str(error)) from None
         if permutation_average:
             parsed = [request.in_both_orders() for request in parsed]
-        pairs = zip(parsed, self.logits(parsed), strict=True)
-        return [respond(self.name, request, logits) for request, logits in pairs]
+        return cast("list[Response]", self.decide_while_wanted(parsed, [always] * len(parsed)))
 
     def decide_while_wanted(self, requests: Sequence[Request], wanted: Sequence[IsWanted]) -> list[Response | None]:
         """As `decide`, for requests whose callers may leave. Work on such a request ends, and the others go on."""

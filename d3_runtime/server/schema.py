@@ -46,6 +46,9 @@ class Answer(BaseModel):
     confidence: float | None = None
     legend: dict[str, Any] | None = None
     x_accepted: bool | None = Field(None, description="Only where the server's policy covers the question.")
+    x_review_reason: str | None = Field(None, description="Why the server's policy does not accept it.")
+    x_guarantee: str | None = Field(None, description="What stands behind an accepted answer.")
+    x_answered_by: str | None = Field(None, description="Only where the server's head gave it.")
 
 
 class SystemOneResponse(BaseModel):

@@ -10,13 +10,16 @@ import pyarrow.compute as pc
 
 from d3_runtime import DecisionModel
 from eojev.asking.answering import Outcome, ask, each_alone_on_error, with_answers
+from eojev.overlays import reasons
 from eojev.overlays.head import Head
 from eojev.overlays.policy import Policy
+from eojev.overlays.verdicts import judged
 from eojev.sources.chip import Chip
 from eojev.store.features import FeatureStore
 from eojev.store.table import ANSWER_COLUMNS, with_values
 
 NO_ANSWER = dict.fromkeys(ANSWER_COLUMNS)
+FAILED = NO_ANSWER | {"status": "error", "accepted": None, "review_reason": reasons.NO_ANSWER}
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,8 @@ class Cascade:
     def answer(self, chips: Sequence[Chip], rows: pa.Table, features: pa.Table) -> tuple[list[Chip], pa.Table]:
         """The chips, of which more may have failed now, and their final rows."""
         # From the features as stored, so that a later `apply` of the same head would decide the same.
-        rows = self.head.laid_over(rows, FeatureStore.of_table(list(self.head.features), features))
-        rows = self.policy.laid_over(rows)
+        store = FeatureStore.of_table(list(self.head.features), features)
+        rows = judged(self.head.laid_over(rows, store), store, self.policy)
 
         unsure = self._unsure_rows(rows)
         questions_of = defaultdict(list)
@@ -44,7 +47,7 @@ class Cascade:
         chips = [outcome.chip for outcome in outcomes]
         for chip in chips:
             if chip.status == "error":
-                failed = NO_ANSWER | {"accepted": None, "status": "error", "message": chip.message}
+                failed = FAILED | {"message": chip.message}
                 rows = with_values(rows, np.flatnonzero(rows["chip"].to_numpy() == chip.index), failed)
         return chips, with_answers(rows, outcomes, self.model.name)
 

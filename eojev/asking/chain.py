@@ -13,7 +13,7 @@ from eojev.tasks.questions import Questions, TaskQuestion, stages
 def ask_in_stages(model: DecisionModel, chips: Sequence[Chip], *, permutation_average: bool = False) -> list[Response]:
     """One response for each chip. A stage is one call of the model for all of them."""
     plans = [stages(chip.questions) for chip in chips]
-    responses = [Response(model=model.name, answers={}, usage={"input_tokens": 0, "output_tokens": 0}) for _ in chips]
+    responses = [Response.empty(model.name) for _ in chips]
     for depth in range(max(map(len, plans), default=0)):
         requests, owners = [], []
         for chip, plan, response in zip(chips, plans, responses, strict=True):

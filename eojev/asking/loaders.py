@@ -3,14 +3,17 @@
 import functools
 import logging
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from d3_runtime import Arithmetic, DecisionModel
 from eojev.asking import models
 from eojev.asking.models import Device, DType, is_server
 from eojev.core.errors import InputError
 from eojev.core.files import PathLike
+from eojev.overlays.head import Head
+from eojev.overlays.policy import Policy
 from eojev.store.identity import load_options
 
 log = logging.getLogger(__name__)
@@ -27,9 +30,11 @@ class ModelChoice:
     device: Device = None
     dtype: DType = None
     quantize: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)  # the others of `eojev.load`
 
     def __call__(self) -> DecisionModel:
-        return models.load(self.name, device=self.device, dtype=self.dtype, quantize=self.quantize)
+        placement: dict[str, Any] = {"device": self.device, "dtype": self.dtype, "quantize": self.quantize}
+        return models.open_model(self.name, **placement, **self.options)
 
 
 def loader_of(model: ModelLike, device: Device = None, dtype: DType = None, quantize: str | None = None) -> Loader:
@@ -61,6 +66,15 @@ def following(loader: Loader, recorded: Arithmetic | None, whose: str) -> Loader
     options = load_options(recorded)
     _announce(recorded, whose, adopts_quantize=bool(options["quantize"] and not loader.quantize))
     return replace(loader, dtype=options["dtype"], quantize=loader.quantize or options["quantize"])
+
+
+def following_overlays(loader: Loader, head: Head | None, policy: Policy | None) -> Loader:
+    """`loader` in the arithmetic of the policy, or else of a head that reads the model."""
+    if policy and policy.binding.model:
+        return following(loader, policy.binding.model.arithmetic, "policy")
+    if head and head.reads_a_model and head.description.binding.model:
+        return following(loader, head.description.binding.model.arithmetic, "head")
+    return loader
 
 
 def _load_preferring(loader: Loader, recorded: Arithmetic | None, whose: str) -> DecisionModel:

@@ -1,13 +1,14 @@
-"""What the product adds to the engine's server: GeoTIFF uploads, and a policy."""
+"""What the product adds to the engine's server: GeoTIFF uploads, and the verdicts of a policy."""
 
 import functools
 import logging
-from collections.abc import Sequence
 from typing import Any
 
 import d3_runtime
-from d3_runtime import DecisionModel, Picture, Prepared, Request, RequestError, Response, Undecoded, stop_if_unwanted
-from eojev.asking.loaders import Loader, following
+from d3_runtime import DecisionModel, Picture, Prepared, RequestError, Response, Undecoded, stop_if_unwanted
+from eojev.asking.loaders import Loader
+from eojev.asking.overlaid import ADDED_FIELDS, OverlaidModel
+from eojev.asking.sightings import Sighting
 from eojev.asking.uploads import weigh_uploads
 from eojev.core.errors import InputError, needs_extra
 from eojev.imagery.files import open_bytes
@@ -16,39 +17,35 @@ from eojev.imagery.product import Product
 from eojev.imagery.recipes import scenes_of
 from eojev.imagery.rendering import EIGHT_BIT
 from eojev.imagery.whole import whole_picture
-from eojev.overlays.policy import Policy
+from eojev.overlays import reasons
 
 log = logging.getLogger(__name__)
 
 
-def serve_model(load_model: Loader, policy_file: str | None, **address: Any) -> None:
+def serve_model(load_model: Loader, **address: Any) -> None:
     with needs_extra("serve", "eojev serve"):
         serve = d3_runtime.import_server()
-    policy = Policy.load(policy_file) if policy_file else None
-    if policy and policy.binding.model:
-        load_model = following(load_model, policy.binding.model.arithmetic, "policy")
 
-    def load_checked() -> DecisionModel:
+    def load_and_describe() -> DecisionModel:
         model = load_model()
-        if policy:
-            policy.check(model)
-            log.info("%s", policy)
+        if isinstance(model, OverlaidModel) and model.policy:
+            log.info("%s", model.policy)
         return model
 
-    serve(load_checked, functools.partial(prepare, policy=policy), **address)
+    serve(load_and_describe, prepare, **address)
 
 
-def prepare(model: DecisionModel, fields: dict[str, Any], policy: Policy | None = None) -> Undecoded:
+def prepare(model: DecisionModel, fields: dict[str, Any]) -> Undecoded:
     """Reads only the images' headers. The server decodes them once it has room."""
     try:
         options = RenderOptions.parse(fields.get("x_render") or {})
     except InputError as error:
         raise RequestError(f"x_render takes sensor, bands, scale, offset and range: {error}") from None
     pixels = weigh_uploads([*fields["images"], *fields["assets"].values()])
-    return Undecoded(pixels, functools.partial(_decode, model, fields, options, policy))
+    return Undecoded(pixels, functools.partial(_decode, model, fields, options))
 
 
-def _decode(model: DecisionModel, fields: dict[str, Any], options: RenderOptions, policy: Policy | None) -> Prepared:
+def _decode(model: DecisionModel, fields: dict[str, Any], options: RenderOptions) -> Prepared:
     images = fields["images"]
     assets = fields["assets"]
     products = []
@@ -56,10 +53,13 @@ def _decode(model: DecisionModel, fields: dict[str, Any], options: RenderOptions
         stop_if_unwanted()
         products.append(Product.of_raster(open_bytes(data)))
     scenes = scenes_of(products, [options] * len(products))
-    pictures = []
+    pictures: list[Picture] = []
     for scene in scenes:
         stop_if_unwanted()
-        pictures.append(Picture.of(whole_picture(scene)))
+        if isinstance(model, OverlaidModel):
+            pictures.append(Sighting.of_scene(scene, model.task.features))
+        else:
+            pictures.append(Picture.of(whole_picture(scene)))
     request = model.parse(
         {
             "state": fields.get("state"),
@@ -77,18 +77,16 @@ def _decode(model: DecisionModel, fields: dict[str, Any], options: RenderOptions
     def complete(response: Response) -> Response:
         if set(looks) - {EIGHT_BIT}:
             response["x_rendering"] = recipes
-        if policy:
-            _mark_accepted(response, request, looks, policy)
+        for answer in response["answers"].values():
+            _as_extensions(answer)
         return response
 
     return Prepared(request, complete)
 
 
-def _mark_accepted(response: Response, request: Request, looks: Sequence[str], policy: Policy) -> None:
-    """Only answers that were asked for just as the certified ones were."""
-    if request.questions != request.own_questions or not policy.fits_together(request.questions.values()):
-        return
-    for name, question in request.questions.items():
-        answer = response["answers"][name]
-        if certified_as := policy.rule_for(request.state, question, looks):
-            answer["x_accepted"] = policy.accepts(certified_as, answer)
+def _as_extensions(answer: dict[str, Any]) -> None:
+    """What a head or a policy adds is no part of the protocol. An answer that no policy covers gets no verdict."""
+    added = {field: answer.pop(field) for field in ADDED_FIELDS if field in answer}
+    if added.get("review_reason") == reasons.NOT_COVERED:
+        del added["accepted"]
+    answer.update({f"x_{field}": value for field, value in added.items()})

@@ -84,17 +84,21 @@ def print_summary(view: "RunView") -> None:
 def _print_answers(view: "RunView", name: str) -> None:
     counts = view.counts(name)
     total = sum(counts.values())
-    if not total:
+    if not total and not view.unanswered(name):
         out.print(f"{name}: no answers yet. Label chips with `eojev review --diverse`, then teach a head.")
         return
     if len(counts) > MOST_OPTIONS_IN_FULL:
         counts = {option: count for option, count in counts.items() if count}
     title = f"{name}: {view.questions[name].instructions}"
     title += "".join(f" ({calibration})" for calibration in view.distinct("calibration", name))
-    print_bars(title, ((option, count / total, f"{count:,}") for option, count in counts.items()))
+    print_bars(title, ((option, count / max(total, 1), f"{count:,}") for option, count in counts.items()))
     answerers = [f"{answerer} ({count:,})" for answerer, count in view.distinct("answered_by", name).items()]
     if len(answerers) > 1:
         out.print(f"Answered by {' and '.join(answerers)}")
-    verdicts = view.distinct("accepted", name)
-    if verdicts and view.policy:
-        out.print(f"Accepted {verdicts.get(True, 0):,} of {total:,}: {view.policy.promise(name)}")
+    for message, count in view.unanswered(name).items():
+        out.print(f"No answer for {count:,}: {message}", soft_wrap=True)
+    if view.is_judged(name):
+        accepted = view.distinct("accepted", name).get(True, 0)
+        out.print(f"Accepted {accepted:,} of {total:,}: {view.promise(name)}", soft_wrap=True)
+        for reason, count in view.review_reasons(name).items():
+            out.print(f"  for an analyst ({count:,}): {reason}", soft_wrap=True)

@@ -13,6 +13,12 @@ if TYPE_CHECKING:
     from eojev.overlays.description import FitReport
 
 SCORES = {"head": "this head, cross-validated", "zero_shot": "the model, untaught", "colour": "colour statistics"}
+SCORES_WITH_HARD_LABELS = {
+    "head": "this head, expected on the run",
+    "head_on_labels": "this head, on the hard chips that were labelled",
+    "zero_shot": "the model, untaught, on those",
+    "colour": "colour statistics, on those",
+}
 
 
 @click.command()
@@ -73,8 +79,9 @@ def adapt(sources: tuple[str, ...], task: str | None, folder: Path, **settings: 
 
 def _print_report(name: str, report: "FitReport") -> None:
     metric, form = ("accuracy", "{:.1%}") if report.metric == "accuracy" else ("R2", "{:.2f}")
+    titles = SCORES_WITH_HARD_LABELS if "head_on_labels" in report.scores else SCORES
     rows = []
     for scorer, score in report.scores.items():
-        rows.append((SCORES[scorer], "not measured" if score is None else form.format(score)))
+        rows.append((titles[scorer], "not measured" if score is None else form.format(score)))
     labels = f"{report.scored_labels:,} of {report.labels:,} labels"
     print_table(f"{name}: {metric} on {labels}; the head reads {', '.join(report.features)}", rows)

@@ -69,6 +69,7 @@ def evaluate(run: Path, other: Path | None, labels: Files, as_json: bool, output
 @click.option("--max-error", default=0.1, show_default=True, type=SHARE, help="Among accepted answers.")
 @click.option("--confidence", default=0.9, show_default=True, type=SHARE)
 @click.option("--threshold", type=click.FloatRange(0, 1), help="Accept from this probability up, uncertified.")
+@click.option("--hold-back/--no-hold-back", default=True, help="Accept no chip that is unlike the run's.")
 @assume_random
 @options.output("A JSON file.", default="policy.json", suffix=".json")
 def calibrate(run: Path, labels: Files, output: Path, **settings: Any) -> None:

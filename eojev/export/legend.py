@@ -25,8 +25,8 @@ class Entry(NamedTuple):
 def set_title(axes: Axes, layer: AnswerLayer, *, with_promise: bool) -> None:
     view = layer.view
     remarks = list(view.distinct("calibration", layer.name)) if len(layer.answered) else ["no answers yet"]
-    if with_promise and view.policy and view.is_judged(layer.name):
-        remarks.append(f"accepted answers: {view.policy.promise(layer.name)}")
+    if with_promise and view.is_judged(layer.name):
+        remarks.append(f"accepted answers: {view.promise(layer.name)}")
     lines = [plain(layer.question.instructions or layer.name, 55)]
     lines += [plain(f"({remark})", 62) for remark in remarks]
     axes.set_title("\n".join(lines), fontsize=10)

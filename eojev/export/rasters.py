@@ -51,8 +51,8 @@ def _write_scene(view: RunView, name: str, rows: TiledRows, path: Path) -> list[
         write_cog(path, grid, spread.classes()[None], [name], tags, colours)
     probabilities_file, accepted_file = _beside(path, "probabilities"), _beside(path, "accepted")
     write_cog(probabilities_file, grid, spread.values, options, tags)
-    if view.policy and view.is_judged(name):
-        tags["POLICY"] = view.policy.promise(name)
+    if view.is_judged(name):
+        tags["POLICY"] = view.promise(name)
         write_cog(accepted_file, grid, rows.cells(settled).classes()[None], [name], tags, colours)
         return [path, probabilities_file, accepted_file]
     return [path, probabilities_file]

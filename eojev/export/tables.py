@@ -14,6 +14,7 @@ from eojev.core.names import distinct_names
 from eojev.export.wide import one_row_per_chip
 from eojev.imagery.projection import WGS84, is_on_earth, transformer
 from eojev.overlays.view import RunView
+from eojev.store.chip_keys import KEY_COLUMN
 from eojev.store.table import write_parquet
 
 # What makes a spreadsheet run a cell as a formula. A plain negative number is left alone.
@@ -40,8 +41,11 @@ def write_json_lines(view: RunView, path: Path) -> list[Path]:
     keys_of = {name: question.keys for name, question in view.questions.items()}
     encoder = json.JSONEncoder(ensure_ascii=False, default=str)
     with path.open("w", encoding="utf-8") as file:
-        for batch in view.table.drop_columns("digest").to_batches(ROWS_AT_ONCE):
-            for row in _with_centres(pa.table(batch), view.manifest.crs).to_pylist():
+        for rows in map(pa.table, view.table.to_batches(ROWS_AT_ONCE)):
+            chip_keys = view.keys_of(rows).texts()
+            rows = rows.rename_columns(distinct_names(rows.column_names, taken=[KEY_COLUMN]))
+            rows = rows.drop_columns("digest").append_column(KEY_COLUMN, chip_keys)
+            for row in _with_centres(rows, view.manifest.crs).to_pylist():
                 keys = row.pop("options") or keys_of[row["question"]]
                 if row["probabilities"]:
                     row["probabilities"] = dict(zip(keys, row["probabilities"], strict=True))

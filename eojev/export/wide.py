@@ -7,12 +7,14 @@ import pyarrow.compute as pc
 
 from eojev.core.names import distinct_names
 from eojev.overlays.view import RunView
+from eojev.store.chip_keys import KEY_COLUMN
 from eojev.store.table import SCHEMA, of_question, probability_matrix
 from eojev.tasks.questions import TaskQuestion
 
 CHIP_COLUMNS = ("id", "status", "message", "valid_fraction", "area_m2")
-OPTIONAL_COLUMNS = ("value", "median", "low", "high", "calibration", "label", "draw", "accepted")
-RESERVED_COLUMNS = ("fid", "geom", "geometry", "longitude", "latitude")
+OPTIONAL_COLUMNS = ("value", "median", "low", "high", "calibration", "label", "draw")
+VERDICT_COLUMNS = ("accepted", "review_reason", "guarantee")
+RESERVED_COLUMNS = ("fid", "geom", "geometry", "longitude", "latitude", KEY_COLUMN)
 MOST_OPTION_COLUMNS = 1000  # A GeoPackage takes 2,000 columns in all.
 
 Column = tuple[str, pa.Array]
@@ -35,13 +37,14 @@ def one_row_per_chip(view: RunView) -> pa.Table:
     columns += [(name, table[name].take(first_rows)) for name in attributes]
     names = distinct_names([name for name, _ in columns], RESERVED_COLUMNS)
     wide = pa.table([values for _, values in columns], names)
+    wide = wide.append_column(KEY_COLUMN, view.keys_at(first_rows).texts())
     return wide.append_column("geometry", table["geometry"].take(first_rows)) if view.manifest.crs else wide
 
 
 def _answer_columns(name: str, rows: pa.Table, with_answerer: bool) -> Iterator[Column]:
     yield name, rows["answer"]
     yield f"{name}_probability", rows["probability"]
-    for field in OPTIONAL_COLUMNS:
+    for field in (*OPTIONAL_COLUMNS, *VERDICT_COLUMNS):
         if rows[field].null_count < len(rows):
             yield f"{name}_{field}", rows[field]
     if with_answerer:

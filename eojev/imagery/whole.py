@@ -55,12 +55,16 @@ def open_scenes(images: Sequence[ImageLike], options: Sequence[RenderOptions]) -
 
 def whole_picture(scene: Scene) -> np.ndarray:
     """RGB [height, width, 3]."""
+    pixels, _ = whole_picture_and_mask(scene)
+    return pixels
+
+
+def whole_picture_and_mask(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     try:
         check_image_size(scene.grid.width, scene.grid.height, scene.product.name)
     except ImageError as error:
         raise ImageError(f"{error}. Map a whole scene in chips with `eojev run --tile`") from None
-    pixels, _ = scene.read(scene.grid)
-    return pixels
+    return scene.read(scene.grid)
 
 
 def warn_if_shrunk(scene: Scene) -> None:
@@ -81,14 +85,18 @@ def warn_if_shrunk(scene: Scene) -> None:
     )
 
 
-def read_request_images(images: Sequence[ImageLike]) -> list[Image.Image]:
-    """The images of one request. Files are rendered; pictures and arrays must be 8-bit already."""
+def open_files_among(images: Sequence[object]) -> dict[int, Scene]:
+    """Those of a request's images that are files, by their places."""
     files = {at: image for at, image in enumerate(images) if isinstance(image, str | os.PathLike | bytes)}
     scenes = open_scenes(list(files.values()), [RenderOptions()] * len(files))
-    rendered = {}
-    for at, scene in zip(files, scenes, strict=True):
+    for scene in scenes:
         warn_if_shrunk(scene)
-        rendered[at] = Image.fromarray(whole_picture(scene))
+    return dict(zip(files, scenes, strict=True))
+
+
+def read_request_images(images: Sequence[ImageLike]) -> list[Image.Image]:
+    """The images of one request. Files are rendered; pictures and arrays must be 8-bit already."""
+    rendered = {at: Image.fromarray(whole_picture(scene)) for at, scene in open_files_among(images).items()}
     try:
         return [rendered[at] if at in rendered else read_image(image) for at, image in enumerate(images)]
     except NotEightBitError as error:

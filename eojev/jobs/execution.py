@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from d3_runtime import ImageError
+from eojev.asking.loaders import following_overlays
 from eojev.core.differences import indented
 from eojev.core.errors import RunError
 from eojev.export.run_outputs import write_run_outputs
@@ -53,11 +54,7 @@ def _following_records(job: Job, earlier: Manifest | None) -> Job:
     if earlier:
         plan = earlier.plan if earlier.plan.covers(job.plan) else job.plan
         return replace(job, plan=plan).following(earlier.model, earlier.escalation, "run so far")
-    if job.policy:
-        return job.following(job.policy.binding.model, None, "policy")
-    if job.head and job.head.reads_a_model:
-        return job.following(job.head.description.binding.model, None, "head")
-    return job
+    return job.with_model(following_overlays(job.load_model, job.head, job.policy))
 
 
 def _check(job: Job, manifest: Manifest, earlier: Manifest | None, folder: RunFolder) -> None:

@@ -65,13 +65,15 @@ class Job:
 
     def following(self, model: ModelIdentity | None, escalation: ModelIdentity | None, whose: str) -> "Job":
         """Models that were given no dtype get the recorded arithmetic."""
-        first = following(self.load_model, model.arithmetic, whose) if model else self.load_model
-        second = self.load_escalation
-        if second == self.load_model:
-            second = first
-        elif second and escalation:
-            second = following(second, escalation.arithmetic, whose)
-        return replace(self, load_model=first, load_escalation=second)
+        job = self.with_model(following(self.load_model, model.arithmetic, whose)) if model else self
+        if job.load_escalation and job.load_escalation != job.load_model and escalation:
+            return replace(job, load_escalation=following(job.load_escalation, escalation.arithmetic, whose))
+        return job
+
+    def with_model(self, load_model: Loader) -> "Job":
+        """A cascade that asks the run's own model goes on doing so."""
+        is_shared = self.load_escalation == self.load_model
+        return replace(self, load_model=load_model, load_escalation=load_model if is_shared else self.load_escalation)
 
     @property
     def may_choose_a_gpu(self) -> bool:

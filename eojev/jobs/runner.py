@@ -6,6 +6,7 @@ from pathlib import Path
 from d3_runtime import DecisionModel
 from eojev.asking.loaders import Loader, ModelLike, loader_of
 from eojev.asking.models import DEFAULT_MODEL, Device, DType, is_server
+from eojev.asking.overlaid import OverlaidModel
 from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
 from eojev.core.files import PathLike
@@ -85,6 +86,9 @@ def run(
         workers: The number of processes on this machine, one for each GPU.
         scheduler: The address of a Dask cluster.
     """
+    if isinstance(model, OverlaidModel):
+        head, policy = head or model.head, policy or model.policy
+        model = model.model
     head = Head.load(head) if head else None
     policy = Policy.load(policy) if policy else None
     if escalate and not (head and policy):

@@ -34,10 +34,10 @@ def page_data(candidates: Candidates, table: pa.Table, queue: np.ndarray, imager
     view = candidates.view
     has_a_label = pc.field("label").is_valid()
     saved = table.filter(has_a_label | pc.field("chip").isin(queue))
-    chip_keys = dict(zip(saved["id"].to_pylist(), view.keys_of(saved), strict=True))
+    chip_keys = dict(zip(saved["id"].to_pylist(), view.keys_of(saved).texts().to_pylist(), strict=True))
     return {
         "key": _storage_key(view),
-        "chipKeys": [[id, key] for id, key in chip_keys.items() if key],
+        "chipKeys": list(chip_keys.items()),
         "cantTell": CANT_TELL,
         "columns": list(view.questions),
         "questions": [[name, _question(view.questions[name])] for name in candidates.questions],

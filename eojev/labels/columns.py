@@ -11,10 +11,14 @@ from eojev.store.chip_index import ChipIndex
 from eojev.store.table import option_numbers, positions_of, with_values
 from eojev.tasks.questions import TaskQuestion
 
+# A row with no label is a chip that an audit drew, and that was left blank.
 LABELS = pa.schema({"chip": pa.int64(), "question": pa.string(), "label": pa.string(), "draw": pa.string()})
 CANT_TELL = "can't tell"
 RANDOM_DRAW = "random"
-BIASED_DRAWS = ("uncertain", "diverse")
+UNCERTAIN_DRAW = "uncertain"
+QUEUE_DRAWS = (UNCERTAIN_DRAW, "diverse")
+DRAWN_ELSEWHERE = "elsewhere"  # at random, but from other chips than this run's
+BIASED_DRAWS = (*QUEUE_DRAWS, DRAWN_ELSEWHERE)
 
 
 def labels_in(table: pa.Table) -> pa.Table:
@@ -28,7 +32,9 @@ def with_labels(table: pa.Table, labels: pa.Table) -> pa.Table:
         own = positions_of(labels, question)
         positions[own] = positions_of(table, question, labels["chip"].to_numpy()[own])
     found = labels.filter(positions >= 0)
-    return with_values(table, positions[positions >= 0], {"label": found["label"], "draw": found["draw"]})
+    positions = positions[positions >= 0]
+    label = pc.coalesce(found["label"], table["label"].take(positions))
+    return with_values(table, positions, {"label": label, "draw": found["draw"]})
 
 
 def with_only_labels(table: pa.Table, labels: pa.Table) -> pa.Table:

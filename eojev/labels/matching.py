@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eojev.core.errors import InputError
-from eojev.labels.columns import BIASED_DRAWS, CANT_TELL, LABELS, RANDOM_DRAW
+from eojev.labels.columns import BIASED_DRAWS, CANT_TELL, DRAWN_ELSEWHERE, LABELS, QUEUE_DRAWS, RANDOM_DRAW
+from eojev.labels.origin import refuse_other_chips
 from eojev.store.chip_index import ChipIndex
+from eojev.store.chip_keys import ChipKeys
 from eojev.store.table import positions_of
 from eojev.tasks.options import OptionMatcher, are_codes, is_export, loosely, why_unmatched
 from eojev.tasks.questions import Questions, TaskQuestion
@@ -32,21 +34,35 @@ class Sheet:
     ids: Sequence[str]
     labels: Mapping[str, Sequence[object]]  # by question
     draws: Mapping[str, Sequence[str]]  # by question
-    keys: Sequence[str] = ()  # from the review page: see `ChipIndex.keys_of`
+    keys: ChipKeys | None = None
     uses_codes: bool | None = None  # whether a number is a question's code or an option's own, where that is known
+    is_from_the_page: bool = False  # It leaves blank only the questions that it did not ask.
 
 
-def match_sheet(sheet: Sheet, index: ChipIndex) -> pa.Table:
-    chips = _chips(sheet, index)
-    tables = [LABELS.empty_table()]
-    for name in sheet.labels:
-        labels = pa.array(_keys(sheet, name, chips, index), pa.string())
-        table = pa.table([chips, pa.repeat(name, len(chips)), labels, _draws(sheet, name)], schema=LABELS)
-        tables.append(table.filter(labels.is_valid()))
-    matched = pa.concat_tables(tables)
-    if not len(matched):
+def match_sheet(sheet: Sheet, index: ChipIndex, assume_random: bool = False) -> pa.Table:
+    """With `assume_random`, a list of some of the run's chips is a draw, also where it does not say so."""
+    rows = _rows(sheet, index)
+    chips = index.table["chip"].take(rows).to_numpy()
+    is_from_elsewhere = np.zeros(len(chips), bool)
+    if sheet.keys:
+        own_keys = index.keys_at(rows)
+        refuse_other_chips(sheet.origin, sheet.ids, sheet.keys, own_keys)
+        is_from_elsewhere = sheet.keys.is_other_population(own_keys)
+    labels_of = {name: pa.array(_keys(sheet, name, chips, index), pa.string()) for name in sheet.labels}
+    has_a_label = {name: labels.is_valid().to_numpy(zero_copy_only=False) for name, labels in labels_of.items()}
+    is_empty_line = ~np.logical_or.reduce([np.zeros(len(chips), bool), *has_a_label.values()])
+    if is_empty_line.all():
         raise InputError(f"{sheet.origin} has no labels for this run's chips")
-    return matched
+    lists_a_draw = assume_random and len(np.unique(chips)) < index.manifest.chips
+    tables = []
+    for name, labels in labels_of.items():
+        draws = _draws(sheet, name, is_from_elsewhere, default=RANDOM_DRAW if lists_a_draw else None)
+        is_skipped = _is_skipped(has_a_label[name], draws)
+        if sheet.is_from_the_page:
+            is_skipped &= is_empty_line
+        table = pa.table([chips, pa.repeat(name, len(chips)), labels, draws], schema=LABELS)
+        tables.append(table.filter(has_a_label[name] | is_skipped))
+    return pa.concat_tables(tables)
 
 
 def question_columns(origin: str, header: Sequence[str], questions: Questions) -> dict[str, int]:
@@ -142,7 +158,8 @@ def _refuse_mixed_decimals(origin: str, name: str, cells: Sequence[object]) -> N
                 raise InputError(f"{origin}: {name} has decimal commas, so {cell} is unclear; write no thousands marks")
 
 
-def _chips(sheet: Sheet, index: ChipIndex) -> np.ndarray:
+def _rows(sheet: Sheet, index: ChipIndex) -> pa.Array:
+    """For each id, where in the table its chip's first row is."""
     known = index.table["id"].combine_chunks()
     ids = pa.array(sheet.ids, pa.string())
     tidied = pc.utf8_trim_whitespace(ids)
@@ -155,18 +172,23 @@ def _chips(sheet: Sheet, index: ChipIndex) -> np.ndarray:
             f"{sheet.origin}: {len(unknown)} id(s) are not in the run, such as {unknown[0].as_py()!r}; "
             f"the run's ids look like {known[0].as_py() if len(known) else ''!r}"
         )
-    if any(sheet.keys):
-        for id, given, own in zip(sheet.ids, sheet.keys, index.keys_of(index.table.take(rows)), strict=True):
-            if given.strip() and given.strip().lower() != own:
-                raise InputError(
-                    f"{sheet.origin} was made for another scene or grid: its {id} is other ground than this run's"
-                )
-    return index.table["chip"].take(rows).to_numpy()
+    return rows
 
 
-def _draws(sheet: Sheet, question: str) -> pa.Array:
+def _draws(sheet: Sheet, question: str, is_from_elsewhere: np.ndarray, default: str | None) -> pa.Array:
     written = sheet.draws.get(question) or [""] * len(sheet.ids)
     draws = [text.strip().lower() or None for text in written]
     if unknown := set(draws) - {None, *DRAWS}:
         raise InputError(f"{sheet.origin}: draw is {', '.join(DRAWS)} or empty, not {unknown.pop()!r}")
-    return pa.array(draws, pa.string())
+    stated = pa.array(draws, pa.string())
+    if default and stated.null_count == len(stated):
+        stated = stated.fill_null(default)
+    is_from_a_queue = pc.is_in(stated, pa.array(QUEUE_DRAWS)).to_numpy(zero_copy_only=False)
+    return pc.if_else(is_from_elsewhere & ~is_from_a_queue, DRAWN_ELSEWHERE, stated)
+
+
+def _is_skipped(has_a_label: np.ndarray, draws: pa.Array) -> np.ndarray:
+    """The blanks of a random draw, but for those after its last label: an audit may stop at any time."""
+    is_drawn = pc.equal(draws, RANDOM_DRAW).fill_null(False).to_numpy(zero_copy_only=False)
+    last = np.flatnonzero(is_drawn & has_a_label).max(initial=0)
+    return is_drawn & ~has_a_label & (np.arange(len(draws)) < last)

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,11 @@ from odc.geo import CRS
 from eojev.core.errors import InputError
 from eojev.imagery import grids
 from eojev.labels.matching import LEAST_COVER, Sheet, draw_columns, label_matcher, question_columns
+from eojev.labels.origin import keys_in
 from eojev.sources.points import coordinate_columns
 from eojev.sources.vectors import Vectors
 from eojev.store.chip_index import ChipIndex
+from eojev.store.chip_keys import ChipKeys
 from eojev.tasks.options import are_codes, is_export, loosely
 from eojev.tasks.questions import Questions
 
@@ -38,6 +41,7 @@ def sheet_of_vectors(vectors: Vectors, question: str | None, index: ChipIndex) -
     overlaps = _overlaps(outlines, _around_the_chips(vectors, outlines, chips["scene"], CRS(index.manifest.crs)))
     draw_column_of = draw_columns(header, columns)
     labels, draws = {}, {}
+    labelling_shapes = np.full(len(chips), -1)
     for name, column in columns.items():
         asked, texts = index.questions[name], _texts(vectors.attributes[column])
         try:
@@ -52,10 +56,21 @@ def sheet_of_vectors(vectors: Vectors, question: str | None, index: ChipIndex) -
             log.warning("%d labelled features of %s give no chip its %r: %s.", unused, vectors.name, name, reason)
         shape_of_chip = [winners[chip][0] if chip in winners else None for chip in range(len(chips))]
         labels[name] = [None if shape is None else given[shape] for shape in shape_of_chip]
+        labelling_shapes[list(winners)] = [shapes[0] for shapes in winners.values()]
         if name in draw_column_of:
             drawn = _texts(vectors.attributes[draw_column_of[name]])
-            draws[name] = ["" if shape is None else drawn[shape] for shape in shape_of_chip]
-    return Sheet(vectors.name, chips["id"].to_pylist(), labels, draws, uses_codes=False)
+            blank_draws = [None if label else draw for label, draw in zip(given, drawn, strict=True)]
+            speakers = _winning_shapes(overlaps, blank_draws) | winners
+            draws[name] = [drawn[speakers[chip][0]] if chip in speakers else "" for chip in range(len(chips))]
+    keys = _keys_of_chips(vectors, labelling_shapes)
+    return Sheet(vectors.name, chips["id"].to_pylist(), labels, draws, keys, uses_codes=False)
+
+
+def _keys_of_chips(vectors: Vectors, shapes: np.ndarray) -> ChipKeys | None:
+    """`shapes` has the one that labels each chip, or -1. They find their own ground, also on another grid."""
+    attributes = vectors.attributes.take(pa.array(shapes, mask=shapes < 0))
+    keys = keys_in(vectors.name, attributes.column_names, lambda at: _texts(attributes[at]))
+    return keys and replace(keys, place=np.zeros_like(keys.place))
 
 
 def _around_the_chips(vectors: Vectors, chips: np.ndarray, scenes: pa.ChunkedArray, crs: CRS) -> np.ndarray:
@@ -75,7 +90,7 @@ def _label_columns(vectors: Vectors, question: str | None, questions: Questions)
     if question is None:
         return question_columns(vectors.name, header, questions)
     coordinates = coordinate_columns(header) or ()
-    others = [at for at, name in enumerate(header) if loosely(name) not in ("id", "fid", "draw")]
+    others = [at for at, name in enumerate(header) if loosely(name) not in ("id", "fid", "draw", "chipkey")]
     candidates = [at for at in others if at not in coordinates]
     if len(candidates) == 1:
         return {question: candidates[0]}

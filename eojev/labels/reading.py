@@ -31,18 +31,18 @@ LabelsLike: TypeAlias = OneLabelSet | Sequence[OneLabelSet]
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 
-def read_labels(labels: LabelsLike, index: ChipIndex) -> pa.Table:
+def read_labels(labels: LabelsLike, index: ChipIndex, assume_random: bool = False) -> pa.Table:
     """One row for each label: chip, question, label and draw."""
     if isinstance(labels, Sequence) and not isinstance(labels, str):
-        return merge_labels([read_labels(each, index) for each in labels], index)
-    return merge_labels([match_sheet(_sheet_of(labels, index), index)], index)
+        return merge_labels([read_labels(each, index, assume_random) for each in labels], index)
+    return merge_labels([match_sheet(_sheet_of(labels, index), index, assume_random)], index)
 
 
-def relabelled(index: ChipIndex, labels: LabelsLike | None) -> pa.Table:
+def relabelled(index: ChipIndex, labels: LabelsLike | None, assume_random: bool = False) -> pa.Table:
     """The run's table with just the given labels or, if none are given, with its own."""
     if labels is None:
         return index.table
-    return with_only_labels(index.table, read_labels(labels, index))
+    return with_only_labels(index.table, read_labels(labels, index, assume_random))
 
 
 def _sheet_of(labels: Any, index: ChipIndex) -> Sheet:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from d3_runtime import render_value, unknown_name
 from eojev.core.errors import InputError
 from eojev.core.spreadsheets import Spreadsheet
 from eojev.labels.matching import Sheet, draw_columns, question_columns
+from eojev.labels.origin import keys_in
+from eojev.store.chip_keys import KEY_COLUMN
 from eojev.tasks.documents import json_lines
 from eojev.tasks.options import is_export, loosely
 from eojev.tasks.questions import Questions
@@ -25,21 +28,23 @@ def of_spreadsheet(table: Spreadsheet, questions: Questions) -> Sheet:
             unused.append(table.header[at])
     if unused:
         log.info("%s: these columns are not questions of the run: %s", table.origin, ", ".join(unused[:8]))
-    keys = table.column(names.index("chipkey")) if "chipkey" in names else ()
-    is_ours = any(keys) or any(is_export(table.header, name, questions[name]) for name in label_columns)
+    keys = keys_in(table.origin, table.header, table.column)
+    is_an_export = any(is_export(table.header, name, questions[name]) for name in label_columns)
+    is_from_the_page = keys is not None and not is_an_export
     return Sheet(
         origin=table.origin,
         ids=table.column(names.index("id")),
         labels={name: table.column(at) for name, at in label_columns.items()},
         draws={name: table.column(at) for name, at in draw_columns(table.header, label_columns).items()},
         keys=keys,
-        uses_codes=False if is_ours else None,
+        uses_codes=False if is_from_the_page or is_an_export else None,
+        is_from_the_page=is_from_the_page,
     )
 
 
 def of_json_lines(path: Path, questions: Questions) -> Sheet:
     """EO-Jev's rows, with `answer`, or flat ones with the columns of a label file."""
-    records = []
+    records, keys = [], []
     is_flat = True
     for number, row in json_lines(path):
         if "probabilities" in row and "question" in row:  # from `eojev export`, where `answer` is the model's
@@ -50,7 +55,9 @@ def of_json_lines(path: Path, questions: Questions) -> Sheet:
             given = {name: row[name] for name in questions if name in row}
         id = render_value(row.get("id")) or f"{path.stem}:{number}"
         records.append((id, {**given, "draw": row.get("draw")}))
-    return of_records(str(path), records, questions, uses_codes=None if is_flat else False)
+        keys.append(str(row.get(KEY_COLUMN) or ""))
+    sheet = of_records(str(path), records, questions, uses_codes=None if is_flat else False)
+    return replace(sheet, keys=keys_in(sheet.origin, [KEY_COLUMN], lambda _: keys))
 
 
 def of_records(
@@ -69,5 +76,11 @@ def of_records(
         ids.append(str(id))
         rows.append(given)
     labels = {name: [row.get(name) for row in rows] for name in questions}
-    draws = tuple(str(row.get("draw") or "") for row in rows)
-    return Sheet(origin, ids, labels, dict.fromkeys(labels, draws), uses_codes=uses_codes)
+    draws = {name: [_draw_of(row, name) for row in rows] for name in questions}
+    return Sheet(origin, ids, labels, draws, uses_codes=uses_codes)
+
+
+def _draw_of(record: Mapping[str, Any], question: str) -> str:
+    """A record of other questions does not leave this one blank: an export has a line for each."""
+    is_of_others = question not in record and len(record.keys() - {"draw"}) > 0
+    return "" if is_of_others else str(record.get("draw") or "")

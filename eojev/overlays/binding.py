@@ -1,15 +1,21 @@
 """What a head or a policy was made for. It is meant for new imagery, so the source and its extent are no part of it."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict
 
+from d3_runtime import Question
 from eojev.core.differences import changes, indented
 from eojev.core.errors import InputError
+from eojev.imagery.rendering import EIGHT_BIT
 from eojev.store.identity import ModelIdentity
 from eojev.store.manifest import Manifest
 from eojev.tasks.questions import TaskQuestion, question_changes, with_earlier
+from eojev.tasks.state import StateWriter
 
 GROUND_SIZE_TOLERANCE = 0.1
 
@@ -22,16 +28,20 @@ class Binding(BaseModel):
     questions: dict[str, TaskQuestion]
     appearance: dict[str, list[str]]
     chip_metres: float | None
+    chip_metres_range: tuple[float, float] | None = None  # of all its chips, which may differ
 
     @classmethod
-    def of(cls, run: Manifest, questions: Collection[str]) -> "Binding":
+    def of(cls, run: Manifest, table: pa.Table, questions: Collection[str]) -> "Binding":
         is_joint = run.model is not None and run.model.joint_questions
+        extremes = pc.min_max(table["chip_metres"].filter(pc.equal(table["status"], "ok"))).as_py().values()
+        sizes = [size for size in (*extremes, *run.chip_sizes) if size]
         return cls(
             model=run.model,
             state=run.state,
             questions=run.questions if is_joint else with_earlier(run.questions, questions),
             appearance=run.appearance,
             chip_metres=run.chip_metres,
+            chip_metres_range=(min(sizes), max(sizes)) if sizes else None,
         )
 
     @property
@@ -52,9 +62,42 @@ class Binding(BaseModel):
             if not set(now) <= set(seen):
                 what = f"the rendering of {view}" if view else "the rendering"
                 yield from changes(what, " or ".join(seen), " or ".join(now))
-        before, after = self.chip_metres, run.chip_metres
-        if before and after and not math.isclose(before, after, rel_tol=GROUND_SIZE_TOLERANCE):
-            yield f"the chip's ground size: was {before:,.0f} m, now {after:,.0f} m"
+        for metres in dict.fromkeys(map(round_metres, filter(self.is_another_size, run.chip_sizes))):
+            yield f"the chip's ground size: was {self.describe_sizes()}, now {metres} m"
+
+    def is_another_size(self, metres: Any) -> Any:
+        """Of one chip, or of an array. A size that is not known, or NaN, passes."""
+        smallest, largest = self.chip_metres_range or (self.chip_metres or 0, self.chip_metres or math.inf)
+        return (metres < smallest * (1 - GROUND_SIZE_TOLERANCE)) | (metres * (1 - GROUND_SIZE_TOLERANCE) > largest)
+
+    def describe_sizes(self) -> str:
+        sizes = self.chip_metres_range or [self.chip_metres or 0]
+        return f"{' to '.join(dict.fromkeys(map(round_metres, sizes)))} m"
+
+    def fits_together(self, questions: Iterable[Question]) -> bool:
+        """Whether a request's questions leave each other's answers as they were in the run."""
+        if not self.is_joint:
+            return True
+        return list(map(wording, questions)) == [wording(each) for each in self.questions.values() if not each.after]
+
+    def fits_state(self, state: str) -> bool:
+        return StateWriter(list(self.appearance)).could_write(state, self.state)
+
+    def fits_pictures(self, appearances: Sequence[str]) -> bool:
+        """A picture that arrives in 8 bits does not say how it was rendered, so that is taken on trust."""
+        known = self.appearance.values()
+        if len(appearances) != len(known):
+            return False
+        return all(given == EIGHT_BIT or given in seen for given, seen in zip(appearances, known, strict=True))
+
+
+def wording(question: Question) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """With the keys, since dicts are equal in any order and the order of the options changes an answer."""
+    return question.to_json(), question.keys
+
+
+def round_metres(metres: float) -> str:
+    return f"{metres:,.0f}" if metres >= 10 else f"{metres:.2g}"
 
 
 def refuse(what: str, differences: Iterable[str]) -> None:

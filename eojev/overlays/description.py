@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from eojev.core.features import FeatureSpec
 from eojev.overlays.binding import Binding
+from eojev.overlays.familiarity import Familiarity
 
 
 class FitReport(BaseModel):
@@ -21,6 +22,12 @@ class FitReport(BaseModel):
     unlabelled_options: list[str]  # It never gives these answers.
     metric: Literal["accuracy", "r2"]
     scores: dict[str, float | None]  # of the head, the model alone and colour statistics
+    familiarity: Familiarity | None = None  # of a number: the chips on which its errors were measured
+
+    def with_expected_score(self, expected: float) -> "FitReport":
+        """Where the labels are the hard chips, the head's score is that on the run. The others stay comparable."""
+        on_the_labels = {"head_on_labels" if name == "head" else name: score for name, score in self.scores.items()}
+        return self.model_copy(update={"scores": {"head": expected, **on_the_labels}})
 
 
 class HeadDescription(BaseModel):

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import safetensors.numpy
 
+from d3_runtime import DecisionModel, ImageEncoder
 from eojev.core.differences import changes
 from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
@@ -18,14 +19,19 @@ from eojev.core.features import FeatureSpec
 from eojev.core.files import PathLike, local_file, refuse_other_content, replacing
 from eojev.overlays.binding import refuse
 from eojev.overlays.description import HeadDescription
+from eojev.overlays.familiarity import Familiarity
 from eojev.overlays.linear_head import LinearHead
+from eojev.overlays.training_ground import NO_WINDOWS, overlaps_training
 from eojev.store.features import FeatureStore
 from eojev.store.formats import read_stored
+from eojev.store.identity import ModelIdentity
 from eojev.store.manifest import Manifest, feature_changes
 from eojev.store.table import ANSWER_COLUMNS, answer_columns, positions_of, with_values
+from eojev.tasks.quantity import CROSS_VALIDATED, UNCHECKED
 from eojev.tasks.questions import in_order
 
 ANSWERED_BY = "head"
+MOST_UNFAMILIAR_ON_A_SITE = 0.2
 UNANSWERED = {**dict.fromkeys(ANSWER_COLUMNS), "message": "the head reads features that this chip lacks"}
 
 
@@ -54,9 +60,9 @@ class Head:
             with safetensors.safe_open(path, framework="numpy") as file:
                 description = read_stored(HeadDescription, (file.metadata() or {}).get("eojev", ""), path)
                 for number, name in enumerate(description.lessons):
-                    tensors = [file.get_tensor(f"{number}.{field}") for field in LinearHead._fields]
-                    questions[name] = LinearHead(*tensors)
-        except (safetensors.SafetensorError, OSError) as error:
+                    keys = [key for key in file.keys() if key.startswith(f"{number}.")]  # noqa: SIM118 (no dict)
+                    questions[name] = LinearHead(**{key.partition(".")[2]: file.get_tensor(key) for key in keys})
+        except (safetensors.SafetensorError, OSError, TypeError) as error:
             raise InputError(f"cannot read {path} as a head: {error}") from None
         return cls(description, questions)
 
@@ -86,6 +92,10 @@ class Head:
         return needed
 
     @property
+    def vision_features(self) -> list[FeatureSpec]:
+        return [spec for spec in self.features if spec.is_from_a_network and not spec.question]
+
+    @property
     def reads_a_model(self) -> bool:
         return any(spec.encoder for spec in self.features)
 
@@ -96,16 +106,22 @@ class Head:
             question: Its id.
             directly: Leave out the chips that taught only an earlier question, whose answers this one reads.
         """
-        if question not in self.questions:
-            return np.array([], np.int64)
-        digests = [self.questions[question].digests]
-        for spec in self.description.read_by(question):
-            if spec.is_supplied_by_the_head and not directly:
-                digests.append(self.trained_on(str(spec.question)))
-        return np.concatenate(digests)
+        digests = [each.digests for each in self._shaping(question, directly)]
+        return np.concatenate([np.array([], np.int64), *digests])
+
+    def overlaps_training(self, question: str, rows: pa.Table, run: Manifest) -> np.ndarray:
+        """For each of a question's rows, whether it is a tile that shares ground with one that shaped its answers."""
+        windows = np.concatenate([NO_WINDOWS, *(each.windows for each in self._shaping(question))])
+        return overlaps_training(rows, run, self.trained_on(question), windows)
 
     def check_run(self, run: Manifest) -> None:
         refuse("head", [*self._feature_differences(run), *self.description.binding.differences(run)])
+
+    def check_model(self, model: DecisionModel) -> None:
+        if any(spec.encoder not in (None, model.fingerprint) for spec in self.features):
+            refuse("head", [f"the model was {self.description.binding.model} and is now {ModelIdentity.of(model)}"])
+        if any(spec.is_from_a_network for spec in self.features) and not isinstance(model, ImageEncoder):
+            raise InputError(f"{model.name} gives answers only, and the head reads the features of a local model")
 
     def check_features(self, stored: FeatureStore) -> None:
         missing = [spec.name for spec, size in self.features.items() if stored.sizes.get(spec) != size]
@@ -117,24 +133,45 @@ class Head:
 
     def laid_over(self, table: pa.Table, features: FeatureStore) -> pa.Table:
         """`table` with this head's answers in place of the model's."""
+        binding = self.description.binding
         # A row that words the question in its own way keeps the model's answer.
         is_for_the_head = pc.and_(pc.equal(table["status"], "ok"), table["options"].is_null()).to_numpy()
+        is_another_size = binding.is_another_size(table["chip_metres"].to_numpy())
         outputs_of = self._outputs(features)
-        for name, head in self.questions.items():
-            question = self.description.binding.questions[name]
+        for name in self.questions:
             open_rows = positions_of(table, name)
             open_rows = open_rows[is_for_the_head[open_rows]]
             table = with_values(table, open_rows, UNANSWERED)
-            if name not in outputs_of:
-                continue
-            chips, outputs = outputs_of[name]
-            rows = positions_of(table, name, chips)
-            is_open = np.isin(rows, open_rows)
-            outputs = outputs[is_open]
-            columns = answer_columns(question, head.probabilities(outputs, question), ANSWERED_BY)
-            columns |= head.number_columns(outputs, question)
-            table = with_values(table, rows[is_open], columns | {"message": None})
+            if is_another_size[open_rows].any():
+                message = f"the head was taught on chips of another ground size ({binding.describe_sizes()})"
+                table = with_values(table, open_rows[is_another_size[open_rows]], {"message": message})
+            if name in outputs_of:
+                chips, outputs = outputs_of[name]
+                rows = positions_of(table, name, chips)
+                is_open = np.isin(rows, open_rows) & ~is_another_size[rows]
+                table = self._with_answers(table, name, rows[is_open], outputs[is_open], features)
         return table
+
+    def _with_answers(
+        self, table: pa.Table, name: str, rows: np.ndarray, outputs: np.ndarray, features: FeatureStore
+    ) -> pa.Table:
+        head, question = self.questions[name], self.description.binding.questions[name]
+        columns = answer_columns(question, head.probabilities(outputs, question), ANSWERED_BY)
+        columns |= head.number_columns(outputs, question)
+        if familiarity := self.description.lessons[name].familiarity:
+            is_unchecked = _intervals_are_unchecked(table.select(["chip", "scene"]).take(rows), familiarity, features)
+            columns["calibration"] = np.where(is_unchecked, UNCHECKED, CROSS_VALIDATED)
+        return with_values(table, rows, columns | {"message": None})
+
+    def _shaping(self, question: str, directly: bool = False) -> list[LinearHead]:
+        """The question's own head, and those of the earlier questions whose answers it reads."""
+        if question not in self.questions:
+            return []
+        found = [self.questions[question]]
+        for spec in self.description.read_by(question):
+            if spec.is_supplied_by_the_head and not directly:
+                found += self._shaping(str(spec.question))
+        return found
 
     def _outputs(self, features: FeatureStore) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each question, the chips that have its features, and their outputs."""
@@ -169,3 +206,11 @@ class Head:
 
 
 HeadLike = Head | PathLike
+
+
+def _intervals_are_unchecked(rows: pa.Table, familiarity: Familiarity, features: FeatureStore) -> np.ndarray:
+    """On a site where many chips are unlike the taught ones, the intervals of the others fail too."""
+    is_unfamiliar = familiarity.is_unfamiliar(rows["chip"].to_numpy(), features)
+    scenes = rows["scene"].fill_null(0).to_numpy()
+    unfamiliar_shares = np.bincount(scenes, is_unfamiliar) / np.maximum(np.bincount(scenes), 1)
+    return is_unfamiliar | (unfamiliar_shares[scenes] > MOST_UNFAMILIAR_ON_A_SITE)

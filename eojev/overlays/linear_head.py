@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eojev.overlays.training_ground import NO_WINDOWS
 from eojev.tasks.quantity import CROSS_VALIDATED, QUANTILES
 from eojev.tasks.questions import TaskQuestion
 
@@ -15,6 +16,7 @@ class LinearHead(NamedTuple):
     residuals: np.ndarray  # of a number: its cross-validated errors, sorted, which spread a prediction over the ranges
     digests: np.ndarray  # of the chips that it learned from
     targets: np.ndarray  # their labels, as option numbers or values
+    windows: np.ndarray = NO_WINDOWS  # where they lie, if they are tiles
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
         """`features` are overwritten. A missing value, such as a band with no data on one chip, counts as the mean."""

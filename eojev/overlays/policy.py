@@ -1,7 +1,7 @@
 """Which answers to accept without a person, as a small JSON file."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,38 +9,24 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
-from d3_runtime import DecisionModel, Question, distribution, unknown_name
+from d3_runtime import Answer, DecisionModel, distribution, unknown_name
 from eojev.core.errors import InputError
 from eojev.core.files import PathLike, local_file, refuse_other_content, write_text
-from eojev.imagery.rendering import EIGHT_BIT
-from eojev.overlays.binding import Binding, refuse
-from eojev.overlays.head import Head
-from eojev.overlays.rule import Rule, percent
+from eojev.overlays import statements
+from eojev.overlays.binding import Binding, refuse, wording
+from eojev.overlays.head import ANSWERED_BY, Head
+from eojev.overlays.population import Population
+from eojev.overlays.rule import Rule
+from eojev.overlays.scope import Scope
 from eojev.store.formats import read_stored
 from eojev.store.identity import ModelIdentity, arithmetic_changes, load_options, model_changes
 from eojev.store.manifest import Manifest
-from eojev.store.table import positions_of, with_values
-from eojev.tasks.state import StateWriter
+from eojev.store.table import of_question
 
 log = logging.getLogger(__name__)
 
-
-class Population(BaseModel):
-    """The run that an audit was drawn from."""
-
-    model_config = ConfigDict(frozen=True)
-
-    fingerprints: dict[str, str]
-    chips: int
-    min_valid: float
-    max_cloud: float | None
-
-    @classmethod
-    def of(cls, run: Manifest) -> "Population":
-        source = run.source
-        return cls(
-            fingerprints=run.fingerprints, chips=run.chips, min_valid=source.min_valid, max_cloud=source.max_cloud
-        )
+# Another machine's rounding may lift a few more answers over the threshold than were certified.
+ROUNDING_TOLERANCE = 0.002
 
 
 class Policy(BaseModel):
@@ -55,10 +41,10 @@ class Policy(BaseModel):
     rules: dict[str, Rule]
     binding: Binding
     population: Population | None = None
+    scope: Scope | None = None
 
     def __str__(self) -> str:
-        lines = [f"{name}: {rule.describe(self.max_error, self.confidence)}" for name, rule in self.rules.items()]
-        return "\n".join(lines)
+        return "\n".join(self._lines())
 
     def _repr_pretty_(self, printer: Any, _: bool) -> None:
         printer.text(str(self))
@@ -92,34 +78,57 @@ class Policy(BaseModel):
         """The `dtype` and `quantize` that it was certified in, as in `eojev.load(name, **policy.arithmetic)`."""
         return load_options(self.binding.model.arithmetic) if self.binding.model else {}
 
+    @property
+    def max_cloud(self) -> float | None:
+        """The audited run's filter."""
+        return self.population.max_cloud if self.population else None
+
+    @property
+    def lacks_the_check(self) -> bool:
+        """Whether it comes from an audit, and yet accepts imagery of any kind."""
+        return self.max_error is not None and self.scope is None
+
+    def threshold(self, question_id: str) -> float | None:
+        """The least top probability that is accepted. None for a number, and where nothing could be certified.
+
+        Args:
+            question_id: The question's id in the policy.
+        """
+        return self._rule(question_id).threshold
+
     def accepts(self, question_id: str, answer: Mapping[str, Any]) -> bool:
-        """Whether to accept one answer of `system_one`. An answer does not say what it came from: see `check`.
+        """Whether to accept one answer of `system_one`.
+
+        An answer does not say what it was about. Only those of `eojev.load(name, policy=...)` are also held back for
+        their imagery.
 
         Args:
             question_id: The question's id in the policy.
             answer: One of the response's `answers`.
         """
-        if question_id not in self.rules:
-            raise InputError(f"in the policy: {unknown_name('question', question_id, self.rules)}")
-        rule, question = self.rules[question_id], self.binding.questions[question_id]
-        if rule.head:
+        rule, question = self._rule(question_id), self.binding.questions[question_id]
+        if rule.head and answer.get("answered_by") != ANSWERED_BY:
             raise InputError(f"the policy certified a head's scores for {question_id!r}, not the model's own answers")
         by_key = distribution(answer)
         if answer["type"] != question.type or set(by_key) != set(question.keys):
             raise InputError(f"this is not an answer to the policy's question {question_id!r}: its options differ")
-        probabilities = np.array([[by_key[key] for key in question.keys]])
-        return bool(rule.accepts(probabilities)[0])
+        if isinstance(answer, Answer) and not rule.any_wording and wording(answer.question) != wording(question):
+            raise InputError(f"this is not an answer to the policy's question {question_id!r}: its wording differs")
+        doubts = rule.doubts(np.array([[by_key[key] for key in question.keys]]), question)
+        return answer.get("accepted", True) and not any(map(np.any, doubts.values()))
 
-    def check(self, model: DecisionModel) -> None:
-        """Raise unless the policy is for a model's own answers, in its arithmetic.
+    def check(self, model: DecisionModel, head: Head | None = None) -> None:
+        """Raise unless the policy is for a model's answers, in its arithmetic.
 
         Args:
             model: From `eojev.load`.
+            head: One that answers in the model's place.
         """
-        refuse("policy", [*self._model_differences(ModelIdentity.of(model)), *self.misfits(None)])
+        refuse("policy", [*self._model_differences(ModelIdentity.of(model)), *self.misfits(head)])
 
     def check_run(self, run: Manifest, head: Head | None) -> None:
-        refuse("policy", [*self._model_differences(run.model), *self.binding.differences(run), *self.misfits(head)])
+        differences = [*self._model_differences(run.model), *self.binding.differences(run), *self.misfits(head)]
+        refuse("policy", [*differences, *self._filter_differences(run)])
 
     def misfits(self, head: Head | None) -> list[str]:
         """The questions whose scores, with this head or none, are not those that the policy was made on."""
@@ -130,50 +139,53 @@ class Policy(BaseModel):
                 found.append(f"the scores of {name!r} came from {_scorer(rule.head)}, and now from {_scorer(now)}")
         return found
 
-    def fits_together(self, questions: Iterable[Question]) -> bool:
-        """Whether a request's questions leave each other's answers as they were in the calibrated run."""
-        if not self.binding.is_joint:
-            return True
-        certified = [_wording(each) for each in self.binding.questions.values() if not each.after]
-        return [_wording(each) for each in questions] == certified
-
-    def rule_for(self, state: str, question: Question, appearances: Sequence[str]) -> str | None:
-        """The id of the policy's question, if a request asks it just as the calibrated run did."""
-        is_same_state = StateWriter(list(self.binding.appearance)).could_write(state, self.binding.state)
-        if not (is_same_state and self._looks_the_same(appearances)):
-            return None
-        for name in self.rules:
-            own = self.binding.questions[name]
-            if _wording(own) == _wording(question) and not own.after and not own.number:
-                return name
-        return None
-
-    def laid_over(self, table: pa.Table) -> pa.Table:
-        """`table` with `accepted` filled in, and with conformal intervals for numbers."""
-        is_answered = table["answer"].is_valid().to_numpy()
-        has_the_runs_wording = table["options"].is_null().to_numpy()
-        for name, rule in self.rules.items():
-            is_covered = is_answered if rule.any_wording else is_answered & has_the_runs_wording
-            positions = positions_of(table, name)
-            positions = positions[is_covered[positions]]
-            rows = table.select(["probabilities", "low", "median", "high"]).take(positions)
-            table = with_values(table, positions, rule.columns_for(rows, self.binding.questions[name]))
-        return table
-
-    def promise(self, name: str) -> str:
-        """In a few words, what stands behind a question's accepted answers."""
-        if self.max_error is None or self.confidence is None:
-            return "an uncertified threshold"
-        if not self.rules[name].certified:
-            return "could not be certified"
-        return f"at most {percent(self.max_error)} wrong, with {percent(self.confidence)} confidence"
-
-    def _looks_the_same(self, appearances: Sequence[str]) -> bool:
-        """A picture that arrives in 8 bits does not say how it was rendered, so that is taken on trust."""
-        known = self.binding.appearance.values()
-        if len(appearances) != len(known):
+    def is_audited(self, name: str, table: pa.Table) -> bool:
+        """Whether `table` holds the very chips that the question's audit was drawn from, and accepts no others."""
+        audited = self.rules[name].audited
+        rows = of_question(table.select(["question", "chip", "status", "digest", "accepted"]), name)
+        if audited is None or not audited.are(rows):
             return False
-        return all(given == EIGHT_BIT or given in seen for given, seen in zip(appearances, known, strict=True))
+        is_accepted = rows["accepted"].fill_null(False).to_numpy()
+        is_outside = np.isin(rows["chip"].to_numpy(), [*audited.failed, *audited.near_training])
+        return not is_accepted[is_outside].any() and is_accepted.sum() <= audited.accepted * (1 + ROUNDING_TOLERANCE)
+
+    def promise(self, name: str, table: pa.Table) -> str:
+        """In a few words, what stands behind a question's accepted answers in `table`."""
+        rule = self.rules[name]
+        if self.max_error is None or self.confidence is None:
+            return statements.UNCERTIFIED
+        if not rule.certified:
+            return statements.NOT_CERTIFIED
+        if rule.audited is None:
+            return statements.guarantee_for_unnamed_chips(self.max_error, self.confidence)
+        if self.is_audited(name, table):
+            return statements.guarantee(self.max_error, self.confidence)
+        return statements.CARRIED_OVER
+
+    def describe(self, name: str) -> str:
+        """What calibrating found for one question."""
+        if self.max_error is None or self.confidence is None:
+            return statements.of_threshold(self.rules[name])
+        return statements.of_audit(self.rules[name], self.binding.questions[name], self.max_error, self.confidence)
+
+    def _lines(self) -> Iterator[str]:
+        yield from (f"{name}: {self.describe(name)}" for name in self.rules)
+        if self.population and any(rule.certified for rule in self.rules.values()):
+            audited = f"{self.population.imagery} ({self.population.chips:,} chips)"
+            yield f"This holds for {audited}. On any other imagery, the policy is carried over and unaudited."
+        if self.lacks_the_check:
+            yield statements.GAIN_THE_CHECK
+
+    def _rule(self, question_id: str) -> Rule:
+        if question_id not in self.rules:
+            raise InputError(f"in the policy: {unknown_name('question', question_id, self.rules)}")
+        return self.rules[question_id]
+
+    def _filter_differences(self, run: Manifest) -> Iterator[str]:
+        """A chip's cloud is not stored, so a cloudier one could not be held back afterwards."""
+        audited, now = self.max_cloud, run.source.max_cloud
+        if audited is not None and (now is None or now > audited):
+            yield f"no cloudier chip than {audited:g} was audited; run with --max-cloud {audited:g}"
 
     def _model_differences(self, given: ModelIdentity | None) -> Iterator[str]:
         made_for = self.binding.model
@@ -193,8 +205,3 @@ PolicyLike = Policy | PathLike
 
 def _scorer(head_fingerprint: str | None) -> str:
     return f"the head {head_fingerprint}" if head_fingerprint else "the model itself"
-
-
-def _wording(question: Question) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """With the keys, since dicts are equal in any order and the order of the options changes an answer."""
-    return question.to_json(), question.keys

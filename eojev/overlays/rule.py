@@ -6,10 +6,20 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
+from eojev.overlays import reasons
+from eojev.overlays.population import AuditedChips
 from eojev.stats.temperature import top_probability
-from eojev.store.table import probability_matrix
-from eojev.tasks.quantity import CONFORMAL, UNCALIBRATED
+from eojev.tasks.quantity import Quantity
 from eojev.tasks.questions import TaskQuestion
+
+
+class Offer(BaseModel):
+    """What the same labels would certify, where they fall short of the target."""
+
+    model_config = ConfigDict(frozen=True)
+
+    max_error: float
+    coverage: float
 
 
 class Rule(BaseModel):
@@ -20,56 +30,34 @@ class Rule(BaseModel):
     head: str | None = None  # the fingerprint of the head whose scores it is for
     any_wording: bool = False  # It was made on rows that each word the question in their own way.
     certified: bool = False
-    temperature: PositiveFloat = 1.0
+    temperature: PositiveFloat = 1.0  # Only policies of version 1 have another.
     threshold: float | None = Field(default=None, ge=0, le=1)  # on the top probability at that temperature
+    ruled_out: list[str] = []  # the keys of the options that it never accepts
     margin: float | None = None  # added to both ends of a number's interval
-    coverage: float = 0.0  # the share of the run's answers that it accepts
+    coverage: float = 0.0  # the share of the audited answers that it accepts
     labels: int = 0
     accepted_labels: int = 0
     errors: int = 0
     more_labels: int | None = None  # about how many it would take to certify
     more_would_help: bool = True
+    offer: Offer | None = None
+    audited: AuditedChips | None = None
 
-    def accepts(self, probabilities: np.ndarray) -> np.ndarray:
+    def doubts(self, probabilities: np.ndarray, question: TaskQuestion) -> dict[str, np.ndarray]:
+        """Each reason not to accept an answer for what it says, with the rows that it holds for."""
         if self.threshold is None:
-            return np.zeros(len(probabilities), bool)
-        return top_probability(probabilities, self.temperature) >= self.threshold
-
-    def columns_for(self, rows: pa.Table, question: TaskQuestion) -> dict[str, Any]:
-        """What it changes in answered rows: `accepted`, or a number's interval."""
-        if not question.number:
-            return {"accepted": self.accepts(probability_matrix(rows, len(question.keys)))}
-        if self.margin is None:
-            return {}
-        median = rows["median"].to_numpy()
+            return {reasons.NOT_CERTIFIED: np.ones(len(probabilities), bool)}
+        ruled_out = [question.keys.index(key) for key in self.ruled_out]
         return {
-            "low": np.clip(rows["low"].to_numpy() - self.margin, question.number.floor, median),
-            "high": np.clip(rows["high"].to_numpy() + self.margin, median, question.number.ceiling),
-            "calibration": CONFORMAL if self.head else f"{UNCALIBRATED} value, {CONFORMAL} interval",
+            reasons.WEAK_CLASS: np.isin(probabilities.argmax(1), ruled_out),
+            reasons.UNSURE: top_probability(probabilities, self.temperature) < self.threshold,
         }
 
-    def describe(self, max_error: float | None, confidence: float | None) -> str:
-        if max_error is None or confidence is None:
-            accepted = f"It accepts {self.coverage:.0%}, with no bound on the error."
-            return f"uncertified threshold {self.threshold:g}. {accepted}"
-        error = percent(max_error)
-        if self.margin is not None:
-            change = f"{'wider' if self.margin >= 0 else 'narrower'} by {abs(self.margin):.3g} at each end"
-            return f"conformal intervals from {self.labels:,} labels, {change}. On average at most {error} will miss."
-        if self.certified:
-            return (
-                f"accepts about {self.coverage:.0%} of the answers. With {percent(confidence)} confidence, at most "
-                f"{error} of those are wrong ({self.errors:,} of {self.accepted_labels:,} accepted labels were; "
-                f"threshold {self.threshold:.4f} at temperature {self.temperature:.2f})."
-            )
-        refusal = f"cannot certify an error of {error} from {self.labels:,} labels, so nothing is accepted."
-        if self.more_would_help:
-            return f"{refusal} It takes about {self.more_labels:,} more random labels."
-        return (
-            f"{refusal} It would take at least {self.more_labels:,} more, but even the surest answers are wrong too "
-            "often: teach a head, or allow more error."
-        )
-
-
-def percent(share: float) -> str:
-    return f"{100 * share:g}%"
+    def widened(self, rows: pa.Table, quantity: Quantity) -> dict[str, Any]:
+        """The conformal intervals of answered rows."""
+        assert self.margin is not None
+        median = rows["median"].to_numpy()
+        return {
+            "low": np.clip(rows["low"].to_numpy() - self.margin, quantity.floor, median),
+            "high": np.clip(rows["high"].to_numpy() + self.margin, median, quantity.ceiling),
+        }

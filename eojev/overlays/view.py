@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from d3_runtime import unknown_name
 from eojev.core.errors import InputError, RunError
 from eojev.labels.columns import LABELS, with_labels
-from eojev.overlays.head import Head
+from eojev.overlays.head import ANSWERED_BY, Head
 from eojev.overlays.policy import Policy
+from eojev.overlays.verdicts import judged, with_guarantees
 from eojev.store.backdrops import Backdrop
 from eojev.store.chip_index import ChipIndex
 from eojev.store.manifest import Manifest
@@ -79,9 +80,35 @@ class RunView(ChipIndex):
             raise InputError(unknown_name("question", name, self.questions))
         return name
 
+    def is_taught(self, question: str) -> bool:
+        return self.head is not None and question in self.head.questions
+
     def is_judged(self, question: str) -> bool:
         """Whether a policy says which answers to that question are accepted."""
         return self.policy is not None and question in self.policy.rules and not self.questions[question].number
+
+    def unanswered(self, question: str) -> dict[str, int]:
+        """Why the head left usable chips without an answer, and how many."""
+        rows = of_question(self.table.select(["question", "status", "message"]), question)
+        return _commonest_first(rows.filter(pc.field("status") == "ok")["message"])
+
+    def review_reasons(self, question: str) -> dict[str, int]:
+        """Why the policy did not accept answers, and how many."""
+        rows = of_question(self.table.select(["question", "answer", "review_reason"]), question, answered=True)
+        return _commonest_first(rows["review_reason"])
+
+    def promise(self, question: str) -> str:
+        """In a few words, what stands behind the accepted answers to a question that a policy judges."""
+        assert self.policy is not None
+        return self.policy.promise(question, self.table)
+
+    def refuse_a_lost_head(self) -> None:
+        """Without it, its scores would pass for the model's, and its training chips for any others."""
+        if self.head is None and pc.any(pc.equal(self.table["answered_by"], ANSWERED_BY)).as_py():
+            raise RunError(
+                f"the answers in {self.path} are those of a head, whose copy in parts/ is lost. "
+                "Give it again with `eojev apply --head`, or return to the model's answers with --remove head"
+            )
 
     def refuse_unfinished(self) -> None:
         """The chips done so far lie at one end of the source, so a sample of them says nothing of the rest."""
@@ -91,6 +118,11 @@ class RunView(ChipIndex):
     def in_memory(self) -> Self:
         """With its rows and features read, for work that comes back to them often."""
         return replace(self, parts=self.parts.in_memory())
+
+
+def _commonest_first(texts: pa.ChunkedArray) -> dict[str, int]:
+    counted = pc.value_counts(texts.drop_null()).to_pylist()
+    return {each["values"]: each["counts"] for each in sorted(counted, key=lambda each: -each["counts"])}
 
 
 View = TypeVar("View", bound=RunView)
@@ -103,7 +135,9 @@ def overlay(view: View, head: Head | None, policy: Policy | None, labels: pa.Tab
         if head:
             table = head.laid_over(table, view.parts.features)
         if policy:
-            table = policy.laid_over(table)
+            table = judged(table, view.parts.features, policy)
+    if policy:
+        table = with_guarantees(table, policy)
     if len(labels):
         table = with_labels(table, labels)
     return replace(view, table=table, head=head, policy=policy, labels=labels)

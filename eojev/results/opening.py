@@ -1,15 +1,16 @@
 """`eojev.open_run`"""
 
+import functools
 import logging
 from pathlib import Path
 
 from eojev.core.errors import RunError
 from eojev.core.files import PathLike
-from eojev.overlays.copies import stored_head, stored_labels, stored_policy
+from eojev.overlays.copies import still_valid, stored_head, stored_labels, stored_policy
 from eojev.overlays.view import overlay
 from eojev.results.handle import Results
 from eojev.store.folder import RunFolder
-from eojev.store.table import read_parquet
+from eojev.store.table import read_parquet, with_newer_columns
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +41,15 @@ def read_results(folder: RunFolder) -> Results:
     manifest = folder.read_manifest()
     parts = folder.parts(manifest)
     head, policy, labels = stored_head(folder), stored_policy(folder), stored_labels(folder)
-    backdrops = folder.read_backdrops()
+    backdrops, file_digests = folder.read_backdrops(), folder.read_file_digests()
+    bare = functools.partial(
+        Results, manifest, path=folder.path, parts=parts, backdrops=backdrops, file_digests=file_digests
+    )
     # Whatever changes a run deletes its table first, so one that is there is up to date.
     if folder.results_file.exists():
         try:
-            table = read_parquet(folder.results_file)
-            return Results(manifest, table, folder.path, parts, backdrops, head, policy, labels)
+            table = with_newer_columns(read_parquet(folder.results_file))
+            return bare(table, head=head, policy=policy, labels=labels)
         except RunError:
             log.warning("%s is damaged, so the results are read from the run's parts.", folder.results_file)
-    return overlay(Results(manifest, parts.rows, folder.path, parts, backdrops), head, policy, labels)
+    return overlay(bare(parts.rows), head, policy if manifest.escalation else still_valid(policy, head), labels)

@@ -28,6 +28,7 @@ class Chip:
     geometry: shapely.Geometry | None = None  # in the source's CRS
     valid_fraction: float | None = None
     area_m2: float | None = None  # of valid ground that no other chip counts
+    metres: float | None = None  # its side on the ground
     scene: int | None = None
     corner: tuple[int, int] | None = None  # row and column of a tile's first pixel in its scene
     own_pixels: np.ndarray | None = None  # of its pictures, where the rest is a neighbour's ground or mirrored

@@ -1,5 +1,6 @@
 """Turns the scenes under a chip into what the model is shown, and into the features that need no model."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -88,7 +89,8 @@ class Viewer:
         pixel_area = grids.mean_pixel_area(grid, counted, size)
         area = None if pixel_area is None else int(np.count_nonzero(counted)) * pixel_area
         valid_fraction = np.count_nonzero(valid) / valid.size
-        chip = replace(chip, valid_fraction=valid_fraction, area_m2=area)
+        metres = math.sqrt(valid.size * math.prod(size)) if size else None
+        chip = replace(chip, valid_fraction=valid_fraction, area_m2=area, metres=metres)
         if reason := self.why_skipped(look):
             return chip.without_data(reason)
 
@@ -120,7 +122,8 @@ class Viewer:
             alike = [scene for scene in scenes if band_statistics and tuple(scene.measured) == feature.bands]
             if alike:
                 features[feature] = np.concatenate([scene.band_statistics(scene.grid) for scene in alike])
-        return replace(chip, pictures=tuple(map(Picture.of, pictures)), features=features)
+        metres = grids.side_metres(scenes[0].grid, scenes[0].grid.shape.wh) if scenes else None
+        return replace(chip, pictures=tuple(map(Picture.of, pictures)), features=features, metres=metres)
 
     def _measured(self, scenes: Sequence[Scene]) -> dict[FeatureSpec, Scene]:
         """One scene of each source that has band statistics."""

@@ -31,10 +31,16 @@ class Trial:
 
 
 def best_trial(
-    x: np.ndarray, targets: np.ndarray, groups: np.ndarray, options: int | None, penalty: float | None = None
+    x: np.ndarray,
+    targets: np.ndarray,
+    groups: np.ndarray,
+    options: int | None,
+    penalty: float | None = None,
+    overlaps: np.ndarray | None = None,
 ) -> Trial:
     """Of all usual penalties, or of just `penalty`. `x` is scaled, and `options` is None for a number.
 
+    `overlaps` is [rows, rows]: which share ground, and so may not train for each other.
     Trials are compared by log loss, which with few labels is far steadier than accuracy.
     """
     usual: Sequence[float] = CLASS_PENALTIES if options else NUMBER_PENALTIES
@@ -42,6 +48,9 @@ def best_trial(
         # Ridge penalties ignore rotations, and the rows span no more dimensions than there are rows.
         x = np.asarray(np.linalg.qr(x.T, mode="r")).T
     folds = _folds_of_classes(targets, groups) if options else _folds_of_numbers(groups)
+    if overlaps is not None:
+        folds = [(train[~overlaps[test].any(0)[train]], test) for train, test in folds]
+    folds = _testable(folds, targets) if options else [(train, test) for train, test in folds if len(train)]
     untested = np.full((len(x), options or 1), np.nan)
     trials = [Trial(penalty or UNTESTED_PENALTY, untested)]
     for tried in [penalty] if penalty else usual:
@@ -62,13 +71,16 @@ def _folds_of_numbers(groups: np.ndarray) -> list[Fold]:
 
 
 def _folds_of_classes(targets: np.ndarray, groups: np.ndarray) -> list[Fold]:
-    """A row is tested only where the rest has labels of its class, and of another."""
     _, class_sizes = np.unique(targets, return_counts=True)
     count = min(FOLDS, len(np.unique(groups)), int(class_sizes.max()))
     if count < 2:
         return []
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # about classes smaller than `count`
-        splits = list(StratifiedGroupKFold(count, shuffle=True, random_state=0).split(targets, targets, groups))
+        return list(StratifiedGroupKFold(count, shuffle=True, random_state=0).split(targets, targets, groups))
+
+
+def _testable(splits: list[Fold], targets: np.ndarray) -> list[Fold]:
+    """A row is tested only where the rest has labels of its class, and of another."""
     folds = []
     for train, test in splits:
         taught = np.unique(targets[train])

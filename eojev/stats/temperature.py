@@ -2,7 +2,6 @@
 
 import numpy as np
 
-SMALLEST_PROBABILITY = 1e-300
 LOG_BOUNDS = (-3.0, 4.0)
 # Scores that differ by less count as tied, so that a threshold means the same on every machine.
 DECIMALS = 10
@@ -21,11 +20,7 @@ def fit_temperature(logits: np.ndarray, truth: np.ndarray) -> float:
     return float(np.exp(minimize_scalar(loss, bounds=LOG_BOUNDS, method="bounded").x))
 
 
-def logits_of(probabilities: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(probabilities, SMALLEST_PROBABILITY))
-
-
-def top_probability(probabilities: np.ndarray, temperature: float) -> np.ndarray:
+def top_probability(probabilities: np.ndarray, temperature: float = 1.0) -> np.ndarray:
     """Of each row of [rows, options], at that temperature."""
     ratios = (probabilities / probabilities.max(1, keepdims=True)) ** (1 / temperature)
     return np.round(1 / ratios.sum(1), DECIMALS)

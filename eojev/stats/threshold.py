@@ -1,105 +1,106 @@
-"""Certifies a threshold by Learn then Test: exact binomial tests, in an order fixed before any label is looked at.
-
-The tests go from the strictest threshold to the loosest. One that passes hands its share of the risk to the next.
-Plain fixed-sequence testing puts all of the risk on the first, which accepts so few labels that one early error ends
-everything. So a few later thresholds hold a share of their own (Wiens's fallback procedure).
-"""
+"""Certifies a threshold, and the classes to leave out, by a test that holds whenever the audit stops."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import bdtr
+
+from eojev.stats.betting import along_the_sequence, evidence
 
 STEPS = 40
-START_RATIO = 3  # between the labels that one start expects to accept and the next
+STAKE_ON_ALL_CLASSES = 0.9  # The rest is shared among the sets of classes that an audit might rule out.
+FEWEST_ERRORS_TO_RULE_OUT = 4
+OTHER_TARGETS = np.array([*np.arange(1, 10) / 1000, *np.arange(1, 30) / 100, 0.3, 0.35, 0.4, 0.45, 0.5])
+MOST_GROWTH = 30  # of an audit, that is worth suggesting
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What each threshold would accept. The counts are [thresholds, classes], from strict to loose."""
+
+    thresholds: np.ndarray
+    chips: np.ndarray
+    labels: np.ndarray
+    errors: np.ndarray
+
+    @classmethod
+    def of(cls, scores: np.ndarray, answers: np.ndarray, sample: np.ndarray, is_wrong: np.ndarray) -> "Tally":
+        """`scores` and `answers` are those of all chips. `sample` indexes the audit, and `is_wrong` judges it."""
+        # No label has a say in the thresholds, not even their number. Tied scores move together.
+        thresholds = np.quantile(scores, np.arange(STEPS - 1, -1, -1) / STEPS, method="lower")
+        first_accepting = np.searchsorted(-thresholds, -scores)
+        classes = answers.max() + 1
+        cells = first_accepting * classes + answers
+
+        def counted(some: np.ndarray) -> np.ndarray:
+            return np.bincount(some, minlength=STEPS * classes).reshape(STEPS, classes).cumsum(0)
+
+        return cls(thresholds, counted(cells), counted(cells[sample]), counted(cells[sample][is_wrong]))
 
 
 @dataclass(frozen=True)
 class Certificate:
     threshold: float
-    accepted: int  # of the labels
+    ruled_out: tuple[int, ...]  # classes
+    chips: int  # that it accepts
+    labels: int  # among those
     errors: int
 
 
-def certify(
-    scores: np.ndarray, wrong: np.ndarray, population: np.ndarray, max_error: float, confidence: float
-) -> Certificate | None:
-    """The loosest threshold whose error is at most `max_error`, with that confidence. None if there is none.
-
-    `scores` and `wrong` are a random sample. `population` holds the scores of all chips, to place the thresholds by.
-    """
-    if not len(scores):
-        return None
-    coverages, shares = _schedule(len(scores), max_error, 1 - confidence)
-    thresholds = _thresholds(population, coverages)
-    accepted, errors = _counts(scores, wrong, thresholds)
-    best = _last_passed(binom.cdf(errors, accepted, max_error), shares, thresholds)
-    if best is None:
-        return None
-    return Certificate(float(thresholds[best]), int(accepted[best]), int(errors[best]))
+def certify(tally: Tally, max_error: float, confidence: float) -> Certificate | None:
+    """The rule that accepts the most chips with at most `max_error` wrong. None if there is none."""
+    return max(_certificates(tally, max_error, 1 - confidence), key=lambda each: each.chips, default=None)
 
 
-def more_labels_needed(
-    scores: np.ndarray, wrong: np.ndarray, population: np.ndarray, max_error: float, confidence: float
-) -> tuple[int, bool]:
-    """About how many, if further labels look like these. Where that would never do, False and a lower bound."""
-    have = len(scores)
-    fewest = _fewest_labels(max_error, 1 - confidence)
-    if not have:
-        return fewest, True
-    audit_sizes = np.geomspace(max(have + 1, fewest), 30 * max(have, fewest), 60).round().astype(int)
-    for total in audit_sizes:
-        coverages, shares = _schedule(total, max_error, 1 - confidence)
-        thresholds = _thresholds(population, coverages)
-        accepted, errors = _counts(scores, wrong, thresholds)
-        expected = np.floor(accepted * total / have)
-        # Half an error more than was seen: a few right answers do not show that all will be.
-        rate = (errors + 0.5 * wrong.any()) / np.maximum(accepted, 1)
-        p_values = binom.cdf(np.round(rate * expected), expected, max_error)
-        if _last_passed(p_values, shares, thresholds) is not None:
-            return int(total) - have, True
-    more = np.arange(1, 2 * fewest + math.ceil(3 * wrong.sum() / max_error))
-    passes_if_all_are_right = binom.cdf(wrong.sum(), have + more, max_error) <= 1 - confidence
-    return int(more[passes_if_all_are_right.argmax()]), False
+def least_certifiable_error(tally: Tally, above: float, confidence: float) -> tuple[float, Certificate] | None:
+    for target in OTHER_TARGETS[above < OTHER_TARGETS].tolist():
+        if certificate := certify(tally, target, confidence):
+            return target, certificate
+    return None
 
 
-def _fewest_labels(max_error: float, risk: float) -> int:
-    """That one test needs, all accepted and none wrong."""
-    return math.ceil(math.log(risk) / math.log1p(-max_error))
+def more_labels_needed(tally: Tally, max_error: float, confidence: float) -> int | None:
+    """About how many, if further labels look like these. None where no number would do."""
+    have, chips = int(tally.labels[-1].sum()), int(tally.chips[-1].sum())
+    most = min(chips, MOST_GROWTH * max(have, math.ceil(1 / max_error)))
+    # Half an error more than was seen: a few right answers do not show that all will be.
+    doubt = 0.5 * tally.errors.any() * tally.labels / np.maximum(tally.labels.sum(1, keepdims=True), 1)
+    error_rates = (tally.errors + doubt) / (tally.labels + doubt).clip(1e-9)
+    if tally.errors.any():
+        error_rates[tally.labels == 0] = tally.errors[-1].sum() / have
+    for total in np.unique(np.geomspace(have + 1, max(most, have + 1), 60).round()).tolist():
+        labels = np.minimum(tally.chips * total / chips, tally.chips)
+        if certify(replace(tally, labels=labels, errors=error_rates * labels), max_error, confidence):
+            return int(total) - have
+    return None
 
 
-def _schedule(labels: int, max_error: float, risk: float) -> tuple[np.ndarray, np.ndarray]:
-    """The share of all chips that each threshold accepts, and the risk that it holds from the start."""
-    first = min(labels, 2 * _fewest_labels(max_error, risk))
-    starts = first * START_RATIO ** np.arange(math.floor(math.log(labels / first, START_RATIO)) + 1)
-    # Steps of under one allowed error add tests to fail and nothing to gain.
-    steps = np.arange(first, labels, max(labels / STEPS, 1 / max_error))
-    counts = np.unique([*starts, *steps, labels])
-    return counts / labels, np.isin(counts, starts) * risk / len(starts)
+def _certificates(tally: Tally, max_error: float, risk: float) -> Iterator[Certificate]:
+    ruled_out = _mostly_wrong(tally)
+    classes = int(np.count_nonzero(tally.chips[-1]))
+    for left_out in np.unique(ruled_out, axis=0):
+        chips, labels, errors = (counts[:, ~left_out].sum(1) for counts in (tally.chips, tally.labels, tally.errors))
+        found = along_the_sequence(evidence(chips, labels, errors, max_error))
+        passes = found * _stake(int(left_out.sum()), classes) >= 1 / risk
+        # With nearly every chip labelled, that alone would leave no margin for the next imagery of this kind.
+        passes &= bdtr(np.floor(errors), np.ceil(labels).astype(int), max_error) <= risk
+        passes &= (ruled_out == left_out).all(1)
+        for at in np.flatnonzero(passes):
+            counts = int(chips[at]), int(labels[at]), int(errors[at])
+            yield Certificate(float(tally.thresholds[at]), tuple(np.flatnonzero(left_out).tolist()), *counts)
 
 
-def _thresholds(population: np.ndarray, coverages: np.ndarray) -> np.ndarray:
-    return np.where(coverages < 1, np.quantile(population, 1 - coverages, method="lower"), population.min())
+def _mostly_wrong(tally: Tally) -> np.ndarray:
+    """[thresholds, classes]. A class that fails at one threshold must do better to be accepted at a stricter one."""
+    is_shown = (2 * tally.errors > tally.labels) & (tally.errors >= FEWEST_ERRORS_TO_RULE_OUT)
+    is_shown_here_or_later = np.logical_or.accumulate(is_shown[::-1])[::-1]
+    return is_shown_here_or_later & (2 * tally.errors >= tally.labels)
 
 
-def _counts(scores: np.ndarray, wrong: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Labels at or above each threshold, and the errors among them. Tied scores move together."""
-
-    def at_or_above(values: np.ndarray) -> np.ndarray:
-        return len(values) - np.searchsorted(np.sort(values), thresholds)
-
-    return at_or_above(scores), at_or_above(scores[wrong])
-
-
-def _last_passed(p_values: np.ndarray, shares: np.ndarray, thresholds: np.ndarray) -> int | None:
-    passed, risk = None, 0.0
-    for at, (p_value, share) in enumerate(zip(p_values, shares, strict=True)):
-        risk += share
-        if at + 1 < len(thresholds) and thresholds[at + 1] == thresholds[at]:
-            continue  # the same test again, so its shares add up
-        if risk > 0 and p_value <= risk:
-            passed = at
-        else:
-            risk = 0.0
-    return passed
+def _stake(left_out: int, classes: int) -> float:
+    """The labels that pick a set of classes also test it, so the stakes of all possible sets add up to at most 1."""
+    if not left_out:
+        return STAKE_ON_ALL_CLASSES
+    return (1 - STAKE_ON_ALL_CLASSES) / 2**left_out / math.comb(classes, left_out)

@@ -1,19 +1,24 @@
 """All that labels need to find their chips."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from eojev.store.chip_keys import ChipKeys
 from eojev.store.manifest import Manifest
 from eojev.tasks.questions import TaskQuestion
+
+KEYED_COLUMNS = ("chip", "scene", "row", "col", "digest", "geometry")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ChipIndex:
     manifest: Manifest
     table: pa.Table  # one row for each chip and question
+    file_digests: pa.Array | None = field(default=None, kw_only=True)  # where each chip has files of its own
 
     @property
     def questions(self) -> dict[str, TaskQuestion]:
@@ -24,16 +29,46 @@ class ChipIndex:
         _, positions = np.unique(self.table["chip"].to_numpy(), return_index=True)
         return positions
 
-    def keys_of(self, rows: pa.Table) -> list[str | None]:
-        """Where a chip is cut from a scene, a short hash of its ground. Every scene has a chip called r0_c0."""
+    def keys_at(self, positions: np.ndarray | pa.Array) -> ChipKeys:
+        """Of those rows of the table."""
+        columns = [name for name in self.table.column_names if name in KEYED_COLUMNS]
+        return self.keys_of(self.table.select(columns).take(positions))
+
+    def keys_of(self, rows: pa.Table) -> ChipKeys:
+        source = self.manifest.source
+        drawn_from = _hashes([repr((self.manifest.chips, float(source.min_valid), source.max_cloud))])
+        return ChipKeys(
+            place=self._places(rows),
+            imagery=self._imagery(rows),
+            pixels=ChipKeys.pixels_of(rows["digest"].fill_null(0).to_numpy()),
+            population=drawn_from.repeat(len(rows)),
+        )
+
+    def _places(self, rows: pa.Table) -> np.ndarray:
+        """Zero for a chip that is not cut from a scene."""
         if not self.manifest.scenes:
-            return [None] * len(rows)
+            return np.zeros(len(rows), np.uint32)
         if self.manifest.crs:
-            places = rows["geometry"].to_pylist()
+            return np.fromiter(map(zlib.crc32, rows["geometry"].fill_null(b"").to_pylist()), np.uint32)
+        tiling = (next(iter(self.manifest.fingerprints.values())), self.manifest.tile)
+        corners = zip(rows["row"].to_pylist(), rows["col"].to_pylist(), strict=True)
+        return _hashes([repr((tiling, row, col)) for row, col in corners])
+
+    def _imagery(self, rows: pa.Table) -> np.ndarray:
+        """[rows, 2]: of the first and the last view. A view is known by its date or else by its files."""
+        run = self.manifest
+        if run.scenes:
+            ends = []
+            for scene, fingerprints in zip(run.scenes, run.view_fingerprints, strict=True):
+                dates = scene.dates or [None] * len(fingerprints)
+                ends += [dates[0] or fingerprints[0], dates[-1] or fingerprints[-1]]
+            return _hashes(ends).astype(np.uint16).reshape(-1, 2)[rows["scene"].fill_null(0).to_numpy()]
+        if self.file_digests is None:
+            hashes = _hashes([" ".join(run.fingerprints.values())]).repeat(len(rows))
         else:
-            first_fingerprint = next(iter(self.manifest.fingerprints.values()))
-            tiling = (first_fingerprint, self.manifest.tile)
-            corners = zip(rows["row"].to_pylist(), rows["col"].to_pylist(), strict=True)
-            places = [repr((tiling, row, col)).encode() for row, col in corners]
-        # With a letter first, so that no spreadsheet takes it for a number.
-        return [f"k{zlib.crc32(place):08x}" if place else None for place in places]
+            hashes = _hashes(pc.utf8_rtrim(self.file_digests.take(rows["chip"]), ".").to_pylist())
+        return np.column_stack([hashes, hashes]).astype(np.uint16)
+
+
+def _hashes(texts: list[str]) -> np.ndarray:
+    return np.array([zlib.crc32(text.encode()) for text in texts], np.uint32)

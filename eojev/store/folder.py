@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from eojev.core.errors import RunError
@@ -15,7 +16,8 @@ from eojev.store.features import FeatureStore
 from eojev.store.formats import read_stored
 from eojev.store.manifest import Manifest
 from eojev.store.part_files import PartFiles
-from eojev.store.parts import Parts, assemble, read_parts
+from eojev.store.parts import Parts, assemble, mending_parts, read_parts
+from eojev.store.table import read_parquet
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,15 @@ class RunFolder:
         files = self.part_files
         numbers = files.numbers()
         attributes = self.attributes_file if self.attributes_file.exists() else None
-        read_rows = functools.partial(assemble, list(map(files.rows_file, numbers)), attributes, manifest)
-        return Parts(read_rows, FeatureStore(manifest.features, list(map(files.features, numbers))))
+        rows_files = list(map(files.rows_file, numbers))
+        return Parts(
+            read_rows=functools.partial(assemble, rows_files, attributes, manifest),
+            features=FeatureStore(manifest.features, list(map(files.features, numbers))),
+            mended_in=functools.partial(mending_parts, rows_files, manifest.chips),
+        )
+
+    def read_file_digests(self) -> pa.Array | None:
+        return read_parquet(self.digests_file)["digest"].combine_chunks() if self.digests_file.exists() else None
 
     def unfinished(self, chips: int) -> np.ndarray:
         """The chips still to do. One that failed is tried again: its server may be back, or its token new."""

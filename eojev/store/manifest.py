@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -9,9 +10,11 @@ from pydantic import BaseModel, ConfigDict
 from eojev.core.differences import changes, option_changes
 from eojev.core.features import COLOUR, FeatureSpec
 from eojev.imagery.grid_record import GridRecord
+from eojev.imagery.grids import side_metres
 from eojev.imagery.options import RenderOptions
 from eojev.imagery.rendering import Rendering
 from eojev.sources.base import Source
+from eojev.sources.overlaps import Extent, Overlaps
 from eojev.sources.spec import SourceSpec
 from eojev.store.identity import ModelIdentity, arithmetic_changes, model_changes
 from eojev.store.plan import Plan
@@ -39,6 +42,10 @@ class SceneRecord(BaseModel):
             stride=tiling.stride if tiling else None,
             dates=stack.dates,
         )
+
+    def describe(self) -> str:
+        dates = ", ".join(dict.fromkeys(date for date in self.dates if date))
+        return f"{self.name} ({dates})" if dates else self.name
 
 
 class Manifest(BaseModel):
@@ -90,6 +97,33 @@ class Manifest(BaseModel):
     def tile(self) -> tuple[int, int] | None:
         """That of the first scene, in pixels, if the run is tiled."""
         return self.scenes[0].tile if self.scenes else None
+
+    @property
+    def view_fingerprints(self) -> list[list[str]]:
+        """For each scene, those of its views."""
+        if not self.scenes:
+            return []
+        fingerprints = [self.fingerprints[title] for title, _ in self.renderings]
+        views = len(fingerprints) // len(self.scenes)
+        return [fingerprints[start : start + views] for start in range(0, len(fingerprints), views)]
+
+    @property
+    def chip_sizes(self) -> list[float]:
+        """In metres: of each scene's tiles, or else the usual one, where the source has any."""
+        sizes = [side_metres(scene.grid.to_geobox(), scene.tile) for scene in self.scenes if scene.tile]
+        return [size for size in sizes or [self.chip_metres] if size]
+
+    def overlaps(self) -> Overlaps:
+        return Overlaps([Extent(scene.name, scene.grid.to_geobox(), scene.dates) for scene in self.scenes])
+
+    def describe_imagery(self) -> str:
+        """Such as `a.tif (2024-05-01) and 3 more`."""
+        names = [PurePath(location.partition("?")[0]).name for location in self.source.locations]
+        if self.scenes:
+            names = [scene.describe() for scene in self.scenes]
+        first, *others = names or ["images in memory"]
+        imagery = f"{first} and {len(others):,} more" if others else first
+        return f"an area of {imagery}" if self.source.aoi else imagery
 
     @property
     def pads_with_black(self) -> bool:

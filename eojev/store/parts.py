@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eojev.core.names import distinct_names
@@ -19,6 +20,7 @@ from eojev.store.table import SCHEMA, read_parquet, reading_a_part
 class Parts:
     read_rows: Callable[[], pa.Table]
     features: FeatureStore
+    mended_in: Callable[[], np.ndarray]  # for each chip, the last part that followed a failure of it, or 0
 
     @functools.cached_property
     def rows(self) -> pa.Table:
@@ -27,8 +29,8 @@ class Parts:
 
     def in_memory(self) -> "Parts":
         """The same, with no more need of the files."""
-        rows = self.rows
-        return Parts(lambda: rows, self.features.in_memory())
+        rows, mended_in = self.rows, self.mended_in()
+        return Parts(lambda: rows, self.features.in_memory(), lambda: mended_in)
 
 
 def assemble(files: Sequence[Path], attributes_file: Path | None, manifest: Manifest) -> pa.Table:
@@ -49,6 +51,16 @@ def assemble(files: Sequence[Path], attributes_file: Path | None, manifest: Mani
         for name, column in zip(distinct_names(attributes.column_names, SCHEMA.names), attributes.columns, strict=True):
             table = table.append_column(name, column)
     return table if manifest.crs else table.drop_columns("geometry")
+
+
+def mending_parts(files: Sequence[Path], chips: int) -> np.ndarray:
+    """See `Parts.mended_in`."""
+    is_failing, mended_in = np.zeros(chips, bool), np.zeros(chips, int)
+    for number, part in enumerate(read_parts(files, ["chip", "status"]), 1):
+        own = part["chip"].to_numpy()
+        mended_in[own[is_failing[own]]] = number
+        is_failing[own] = pc.equal(part["status"], "error").to_numpy()
+    return mended_in
 
 
 def read_parts(files: Sequence[Path], columns: list[str]) -> Iterator[pa.Table]:

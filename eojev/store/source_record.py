@@ -16,14 +16,14 @@ def check_and_record(source: Source, folder: RunFolder, unfinished: np.ndarray) 
     if len(unfinished) == len(source):
         earlier_revisions, earlier_digests = {}, None
     else:
-        earlier_revisions, earlier_digests = _revisions(folder), _digests(folder)
+        earlier_revisions, earlier_digests = _revisions(folder), folder.read_file_digests()
     for name, revision in source.revisions.items():
         if earlier_revisions.get(name, revision) != revision:
             raise _changed(folder, f": {name}")
     if source.chip_digests is not None:
         digests = source.chip_digests.to_pylist()
         if earlier_digests:
-            digests = _checked_digests(earlier_digests, digests, unfinished, source, folder)
+            digests = _checked_digests(earlier_digests.to_pylist(), digests, unfinished, source, folder)
         write_parquet(pa.table({"digest": pa.array(digests, pa.string())}), folder.digests_file)
     if revisions := earlier_revisions | source.revisions:
         write_parquet(pa.table([list(revisions), list(revisions.values())], schema=REVISIONS), folder.revisions_file)
@@ -50,10 +50,6 @@ def _revisions(folder: RunFolder) -> dict[str, str]:
     if not folder.revisions_file.exists():
         return {}
     return {row["name"]: row["revision"] for row in read_parquet(folder.revisions_file).to_pylist()}
-
-
-def _digests(folder: RunFolder) -> list[str] | None:
-    return read_parquet(folder.digests_file)["digest"].to_pylist() if folder.digests_file.exists() else None
 
 
 def _changed(folder: RunFolder, detail: str) -> RunError:

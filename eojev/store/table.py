@@ -36,9 +36,12 @@ SCHEMA = pa.schema(
         "label": pa.string(),
         "draw": pa.string(),
         "accepted": pa.bool_(),
+        "review_reason": pa.string(),  # why a policy did not accept it
+        "guarantee": pa.string(),  # what stands behind an accepted answer
         "options": pa.list_(pa.string()),  # only where a row's question is not worded as the run's
         "valid_fraction": pa.float64(),
         "area_m2": pa.float64(),
+        "chip_metres": pa.float64(),
         "chip": pa.int64(),
         "scene": pa.int32(),
         "row": pa.int32(),
@@ -71,6 +74,7 @@ def blank_rows(chips: Sequence[Chip], questions: Questions) -> pa.Table:
             "message": chip.message,
             "valid_fraction": chip.valid_fraction,
             "area_m2": chip.area_m2,
+            "chip_metres": chip.metres,
             "chip": chip.index,
             "scene": chip.scene,
             "row": row,
@@ -82,6 +86,14 @@ def blank_rows(chips: Sequence[Chip], questions: Questions) -> pa.Table:
             options = None if question == questions[name] else question.keys
             rows.append(shared | {"question": name, "label": chip.labels.get(name), "options": options})
     return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def with_newer_columns(table: pa.Table) -> pa.Table:
+    """A stored table, with nulls for the columns that it is too old to have."""
+    for at, field in enumerate(SCHEMA):
+        if field.name not in table.column_names and field.name != "geometry":
+            table = table.add_column(at, field, pa.nulls(len(table), field.type))
+    return table
 
 
 def answer_columns(question: TaskQuestion, probabilities: np.ndarray, answered_by: str) -> dict[str, Any]:

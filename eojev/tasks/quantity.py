@@ -12,6 +12,8 @@ INTERVAL_LEVEL = 0.9
 QUANTILES = {"low": (1 - INTERVAL_LEVEL) / 2, "median": 0.5, "high": (1 + INTERVAL_LEVEL) / 2}
 # What stands behind a number's interval.
 UNCALIBRATED, CROSS_VALIDATED, CONFORMAL = "uncalibrated", "cross-validated", "conformal"
+UNCHECKED = "unchecked on such imagery"
+UNAUDITED = "carried over and unaudited"
 WHOLES = {r"%|\bper ?cent|\bpct\b": 100.0, r"\b(fraction|share|proportion)\b": 1.0}  # by words in a unit
 SQUARE_METRES = {"ha": 1e4, "km2": 1e6, "hectare": 1e4, "m2": 1.0, "acre": 4046.8564224}
 

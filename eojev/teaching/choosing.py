@@ -11,6 +11,7 @@ from eojev.core.features import COLOUR, FeatureSpec
 from eojev.core.progress import progress
 from eojev.labels.columns import truth_of
 from eojev.overlays.description import FitReport
+from eojev.overlays.training_ground import overlap_matrix, windows_of
 from eojev.stats.cross_validation import FOLDS, Trial, best_trial
 from eojev.stats.linear import gathered
 from eojev.store.groups import groups_of
@@ -54,6 +55,12 @@ class LabelledQuestion:
     def groups(self) -> np.ndarray:
         return groups_of(self.rows, self.manifest, FOLDS)
 
+    @cached_property
+    def overlaps(self) -> np.ndarray | None:
+        """Among the compared rows, if they are tiles."""
+        windows = windows_of(self.rows.take(self.compared), self.manifest)
+        return overlap_matrix(windows) if len(windows) else None
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -89,4 +96,4 @@ def _cross_validate(
     rows = labelled.compared
     chips = labelled.chips[rows]
     x = gathered(inputs.blocks(features, chips), inputs.scaling(features, chips), len(rows))
-    return best_trial(x, labelled.truth[rows], labelled.groups[rows], labelled.options, penalty)
+    return best_trial(x, labelled.truth[rows], labelled.groups[rows], labelled.options, penalty, labelled.overlaps)

@@ -14,8 +14,10 @@ from eojev.core.features import FeatureSpec
 from eojev.labels.columns import truth_of, with_only_labels
 from eojev.overlays.binding import Binding
 from eojev.overlays.description import FitReport, HeadDescription
+from eojev.overlays.familiarity import Familiarity
 from eojev.overlays.head import Head
 from eojev.overlays.linear_head import LinearHead
+from eojev.overlays.training_ground import windows_of
 from eojev.overlays.view import RunView
 from eojev.stats.linear import NEVER, fit_linear
 from eojev.store.table import of_question, option_numbers, positions_of
@@ -23,6 +25,7 @@ from eojev.tasks.options import option_names
 from eojev.tasks.questions import TaskQuestion, in_order
 from eojev.teaching.candidates import check_words, named_set, readable_by, usual_sets
 from eojev.teaching.choosing import Choice, LabelledQuestion, choose, choose_again
+from eojev.teaching.expected_score import expected_accuracy
 from eojev.teaching.inputs import HeadInputs
 
 log = logging.getLogger(__name__)
@@ -43,21 +46,25 @@ def fit(view: RunView, labels: pa.Table, *, features: Sequence[str] | None = Non
     if features:
         check_words(features, [*inputs.sizes, *(FeatureSpec.of_answers(each.name) for each in taught)])
     read_later = {earlier for each in taught for earlier in each.question.after}
-    heads, reports = {}, {}
+    heads, reports, held_out_of = {}, {}, {}
     specs: list[FeatureSpec] = []
     with threadpool_limits(1):  # The matrices are small, and threads would only wait for each other.
         for labelled in taught:
             name = labelled.name
             earlier = like.description.lessons.get(name) if like else None
             choice = _choose(labelled, inputs, features, earlier, is_read_later=name in read_later)
-            held_out = _held_out_outputs(labelled, choice)
+            held_out = held_out_of[name] = _held_out_outputs(labelled, choice)
             heads[name] = _fit_one(labelled, inputs, choice, held_out)
             reports[name] = _report(labelled, inputs, choice, held_out, view)
             specs += choice.features
             if name in read_later:
                 inputs = _with_answers_of(heads[name], labelled, inputs, choice, held_out)
-    binding = Binding.of(view.manifest, reports)
-    return Head(HeadDescription(binding=binding, features=list(dict.fromkeys(specs)), lessons=reports), heads)
+    binding = Binding.of(view.manifest, view.table, reports)
+    head = Head(HeadDescription(binding=binding, features=list(dict.fromkeys(specs)), lessons=reports), heads)
+    for labelled in taught:
+        if expected := expected_accuracy(head, view, labelled, held_out_of[labelled.name]):
+            reports[labelled.name] = reports[labelled.name].with_expected_score(expected)
+    return Head(head.description.model_copy(update={"lessons": reports}), heads)
 
 
 def teachable(rows: pa.Table, question: TaskQuestion) -> pa.Table:
@@ -130,7 +137,8 @@ def _fit_one(labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, hel
     # The scaling and the temperature are folded in.
     weight = weight / scaling.scale[:, None] / choice.trial.temperature
     bias = bias / choice.trial.temperature
-    return LinearHead(scaling.mean, weight, bias, residuals, labelled.rows["digest"].to_numpy(), labelled.truth)
+    digests, windows = labelled.rows["digest"].to_numpy(), windows_of(labelled.rows, labelled.manifest)
+    return LinearHead(scaling.mean, weight, bias, residuals, digests, labelled.truth, windows)
 
 
 def _with_answers_of(
@@ -167,6 +175,7 @@ def _report(
             "zero_shot": _zero_shot_score(labelled, is_scored, view.parts.rows),
             "colour": choice.colour_score,
         },
+        familiarity=None if options else Familiarity.of(inputs.store, labelled.chips, among=choice.features),
     )
 
 

@@ -158,10 +158,9 @@ function labelFile() {
   // A chip's questions may have been drawn in different ways, and then it gets a line for each way.
   const lines = new Map();
   const keys = new Map(data.chipKeys);
-  const keyOf = (id) => (keys.size ? [keys.get(id) ?? ""] : []);
   const add = (id, question, label, draw) => {
     const key = JSON.stringify([id, draw]);
-    if (!lines.has(key)) lines.set(key, [id, ...data.columns.map(() => ""), draw ?? "", ...keyOf(id)]);
+    if (!lines.has(key)) lines.set(key, [id, ...data.columns.map(() => ""), draw ?? "", keys.get(id)]);
     lines.get(key)[1 + data.columns.indexOf(question)] = label;
   };
   // An audit is random only as far as it has no gaps. Earlier labels that it came across belong to it.
@@ -176,7 +175,7 @@ function labelFile() {
   }
   // The apostrophe keeps a spreadsheet from running a cell as a formula.
   const cell = (text) => `"${(/^([=+@\t\r]|-.*[^\d.,])/.test(text) ? `'${text}` : text).replaceAll('"', '""')}"`;
-  const rows = [["id", ...data.columns, "draw", ...(keys.size ? ["chip_key"] : [])], ...lines.values()];
+  const rows = [["id", ...data.columns, "draw", "chip_key"], ...lines.values()];
   return `\ufeff${rows.map((row) => row.map(cell).join(",")).join("\r\n")}\r\n`;
 }
 

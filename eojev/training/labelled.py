@@ -42,7 +42,7 @@ class LabelledChips:
         given, indices = None, np.arange(len(source))
         if labels is not None:  # Matched first, so that only the labelled chips of a large scene are read.
             outlines = blank_rows([source.outline(index) for index in range(len(source))], source.questions)
-            given = read_labels(labels, ChipIndex(manifest, outlines))
+            given = read_labels(labels, ChipIndex(manifest, outlines, file_digests=source.chip_digests))
             indices = np.unique(given["chip"].to_numpy())
         tables, thumbnails = [], {}
         for chip in progress(read_ahead(source, indices), "Reading chips", total=len(indices), delay=2):

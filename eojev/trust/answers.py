@@ -1,19 +1,16 @@
 """The answers that labels may judge."""
 
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eojev.core.errors import InputError
-from eojev.labels.columns import BIASED_DRAWS, is_drawn_at_random, truth_of
+from eojev.labels.columns import BIASED_DRAWS, truth_of
 from eojev.overlays.head import Head
+from eojev.overlays.view import RunView
 from eojev.store.table import of_question, option_numbers, probability_matrix
 from eojev.tasks.questions import TaskQuestion
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -24,23 +21,26 @@ class Answers:
     question: TaskQuestion
     rows: pa.Table
     trained: pa.Table
+    near_training: pa.Table  # tiles that overlap those
 
     @classmethod
-    def to_judge(cls, table: pa.Table, name: str, question: TaskQuestion, head: Head | None) -> "Answers":
-        """The answered rows."""
-        rows = of_question(table, name, answered=True)
-        return cls._split(rows, name, question, head.trained_on(name) if head else None)
+    def to_judge(cls, view: RunView, table: pa.Table, name: str) -> "Answers":
+        """The answered rows. `table` is the view's, with the labels that count."""
+        rows = of_question(table, name)
+        is_trained = is_near = np.zeros(len(rows), bool)
+        if view.head and view.is_taught(name):
+            is_trained = _has_digest(rows, view.head.trained_on(name))
+            is_near = view.head.overlaps_training(name, rows, view.manifest) & ~is_trained
+        is_answered = rows["answer"].is_valid().to_numpy()
+        every = cls(name, view.questions[name], rows, rows.filter(is_trained), rows.filter(is_near))
+        return every.where(is_answered & ~is_trained & ~is_near)
 
     @classmethod
-    def to_count(cls, table: pa.Table, name: str, question: TaskQuestion, head: Head | None) -> "Answers":
+    def to_count(cls, view: RunView, table: pa.Table, name: str) -> "Answers":
         """Every usable row. Only those whose label for this very question the head knows are set apart."""
         rows = of_question(table, name).filter(pc.field("status") == "ok")
-        return cls._split(rows, name, question, head.trained_on(name, directly=True) if head else None)
-
-    @classmethod
-    def _split(cls, rows: pa.Table, name: str, question: TaskQuestion, digests: np.ndarray | None) -> "Answers":
-        is_trained = np.isin(rows["digest"].to_numpy(), [] if digests is None else digests)
-        return cls(name, question, rows, rows.filter(is_trained)).where(~is_trained)
+        is_trained = _has_digest(rows, view.head.trained_on(name, directly=True) if view.head else np.array([], int))
+        return cls(name, view.questions[name], rows, rows.filter(is_trained), rows.slice(0, 0)).where(~is_trained)
 
     def where(self, mask: np.ndarray) -> "Answers":
         return self if mask.all() else replace(self, rows=self.rows.filter(mask))
@@ -64,8 +64,8 @@ class Answers:
 
     @property
     def trained_labels(self) -> int:
-        """How many of the rows that trained the head have a label."""
-        return len(self.trained) - self.trained["label"].null_count
+        """How many of the rows that trained the head, or that overlap those, have a label."""
+        return sum(len(rows) - rows["label"].null_count for rows in (self.trained, self.near_training))
 
     def column(self, name: str) -> np.ndarray:
         return self.rows[name].to_numpy()
@@ -77,6 +77,15 @@ class Answers:
     def truth(self) -> np.ndarray:
         return truth_of(self.rows, self.question)
 
+    def taught_truth(self, head: Head | None) -> np.ndarray:
+        """For the chips that trained the head: their labels or, where they have none now, those that it learned."""
+        if head is None or not len(self.trained):
+            return np.array([])
+        taught = head.questions[self.name]
+        found = pc.index_in(self.trained["digest"], pa.array(taught.digests)).fill_null(-1).to_numpy()
+        current = truth_of(self.trained, self.question)
+        return np.where(np.isnan(current), np.append(taught.targets, np.nan)[found], current)
+
     def true_options(self) -> np.ndarray:
         """Where all rows have labels: their options or, for a number, their ranges."""
         return self.question.number.option_of(self.truth()) if self.question.number else self.truth().astype(int)
@@ -87,23 +96,6 @@ class Answers:
     def probabilities(self) -> np.ndarray:
         return probability_matrix(self.rows, len(self.question.keys))
 
-    def audit(self, assume_random: bool) -> np.ndarray:
-        """Which rows are a random sample of all. Labels that were picked for a reason would flatter or damn."""
-        labelled, biased = self.is_labelled, self.is_biased
-        is_census = labelled.all() and not biased.any()
-        is_random = ~biased if assume_random or is_census else is_drawn_at_random(self.rows)
-        usable = labelled & is_random
-        if usable.sum() == labelled.sum():
-            return usable
-        reasons = []
-        if biased.any():
-            reasons.append(f"{biased.sum():,} come from the uncertain or diverse queue, which is biased")
-        if unknown := np.count_nonzero(labelled & ~usable & ~biased):
-            reasons.append(f"{unknown:,} do not say how they were drawn (if at random, add --assume-random)")
-        if not usable.any():
-            raise InputError(
-                f"cannot certify or estimate {self.name!r} from these labels: {' and '.join(reasons)}. "
-                "`eojev review --random N` draws a random sample"
-            )
-        log.warning("%s: some labels are left out: %s.", self.name, " and ".join(reasons))
-        return usable
+
+def _has_digest(rows: pa.Table, digests: np.ndarray) -> np.ndarray:
+    return pc.is_in(rows["digest"], pa.array(digests, pa.int64())).to_numpy()

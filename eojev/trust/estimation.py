@@ -5,25 +5,25 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from eojev.core.errors import InputError, RunError
-from eojev.labels.columns import CANT_TELL, truth_of
+from eojev.labels.columns import CANT_TELL
 from eojev.labels.reading import LabelsLike, relabelled
-from eojev.overlays.head import Head
+from eojev.overlays.view import RunView
 from eojev.results.opening import RunLike, open_run
-from eojev.sources.overlaps import Extent, Overlaps
 from eojev.stats.totals import Total, class_totals, number_total
 from eojev.store.manifest import Manifest
 from eojev.store.table import option_numbers
 from eojev.tasks.options import option_names
 from eojev.tasks.quantity import Quantity
 from eojev.trust.answers import Answers
+from eojev.trust.audit import mended_since, random_sample, refuse_a_lopsided_sample
 
 log = logging.getLogger(__name__)
 
 FEWEST_NUMBERS = 5
+CHANCE_OF_MISSING = 0.01  # below which an audit that holds none of some chips could not have drawn them
 
 Figure = dict[str, float]  # mapped, estimate, low and high
 
@@ -46,7 +46,7 @@ class Layout(NamedTuple):
         """Refuses a run whose totals would count ground twice."""
         if not run.tile:
             return cls(is_tiled=False, chips_overlap=False)
-        overlaps = Overlaps([Extent(scene.name, scene.grid.to_geobox(), scene.dates) for scene in run.scenes])
+        overlaps = run.overlaps()
         overlaps.refuse_two_dates("For totals, run each into its own folder")
         is_a_mosaic = overlaps.has_a_mosaic()
         if is_a_mosaic and run.pads_with_black:
@@ -80,25 +80,39 @@ def estimate(
         raise InputError("the confidence is a share between 0 and 1, such as 0.95")
     view = open_run(run)
     view.refuse_unfinished()
-    table = relabelled(view, labels)
+    view.refuse_a_lost_head()
+    table = relabelled(view, labels, assume_random)
     layout = Layout.of(view.manifest)
     estimates = {}
-    for name, question in view.questions.items():
-        answers = Answers.to_count(table, name, question, view.head)
+    for name in view.questions:
+        answers = Answers.to_count(view, table, name)
         if not answers.is_labelled.any():
             continue
         if answers.has_own_wording.any():
             log.warning("%s has no totals, since its rows word it in their own ways.", name)
             continue
-        evidence = Evidence(answers, answers.audit(assume_random), _known_truth(answers, view.head), confidence)
-        figures = _of_number(evidence, question.number, layout) if question.number else _of_classes(evidence)
-        counts = {"labels": int(evidence.audit.sum()), "chips": len(answers.rows) + len(answers.trained)}
-        estimates[name] = counts | figures
+        estimates[name] = totals_of(view, answers, layout, confidence, assume_random)
     if not estimates:
         raise InputError("no chip that can be counted has a label; draw some with `eojev review --random N`")
     if skipped := [f"{count:,} {status}" for status, count in view.statuses().items() if status != "ok"]:
         log.warning("The totals leave out %s chips.", " and ".join(skipped))
     return estimates
+
+
+def totals_of(
+    view: RunView, answers: Answers, layout: Layout, confidence: float, assume_random: bool
+) -> dict[str, Any]:
+    """One question's part of `estimate`."""
+    audit = random_sample(answers, assume_random)
+    is_missed = mended_since(answers, audit, view)
+    if (1 - is_missed.mean()) ** audit.sum() < CHANCE_OF_MISSING:
+        log.warning("The totals leave out %d chips that had failed when the audit was drawn.", is_missed.sum())
+        answers, audit = answers.where(~is_missed), audit[~is_missed]
+    refuse_a_lopsided_sample(answers, audit, view)
+    evidence = Evidence(answers, audit, answers.taught_truth(view.head), confidence)
+    quantity = answers.question.number
+    figures = _of_number(evidence, quantity, layout) if quantity else _of_classes(evidence)
+    return {"labels": int(audit.sum()), "chips": len(answers.rows) + len(answers.trained)} | figures
 
 
 def _of_classes(evidence: Evidence) -> dict[str, Any]:
@@ -161,16 +175,6 @@ def _weighted_total(
     total = number_total(weights.estimated, predicted, audit, truth[audit], quantity, evidence.confidence)
     mapped = weights.estimated @ predicted + weights.known @ fitted
     return _figure(mapped, total, weights.known @ evidence.known_truth)
-
-
-def _known_truth(answers: Answers, head: Head | None) -> np.ndarray:
-    """For the chips that trained the head: their labels or, where they have none now, those that it learned."""
-    if head is None or not len(answers.trained):
-        return np.array([])
-    taught = head.questions[answers.name]
-    found = pc.index_in(answers.trained["digest"], pa.array(taught.digests)).to_numpy()
-    current = truth_of(answers.trained, answers.question)
-    return np.where(np.isnan(current), taught.targets[found], current)
 
 
 def _weights(answers: Answers) -> dict[str, Weights]:

@@ -53,11 +53,13 @@ def evaluate(run: RunLike, labels: LabelsLike | None = None, *, other: RunLike |
     """
     results = open_run(run)
     rival = None if other is None else open_run(other)
+    for view in filter(None, (results, rival)):
+        view.refuse_a_lost_head()
     table = relabelled(results, labels)
     metrics, judged_answers = {}, {}
     trained_labels = 0
-    for name, question in results.questions.items():
-        answers = Answers.to_judge(table, name, question, results.head)
+    for name in results.questions:
+        answers = Answers.to_judge(results, table, name)
         trained_labels += answers.trained_labels
         labelled = answers.where(answers.is_labelled)
         judged = labelled.where(~np.isnan(labelled.truth()))
@@ -73,7 +75,7 @@ def evaluate(run: RunLike, labels: LabelsLike | None = None, *, other: RunLike |
         metrics[name] = measure(judged) | comparison | remarks
         judged_answers[name] = judged
     if not metrics:
-        reason = "only the chips that trained the head have labels" if trained_labels else "no answer has a label"
+        reason = "all labels are on ground that trained the head" if trained_labels else "no answer has a label"
         raise InputError(f"there is nothing to evaluate: {reason}. `eojev review --random N` draws chips for --labels")
     return Evaluation(metrics, results, judged_answers)
 
@@ -98,7 +100,7 @@ def _paired(answers: Answers, view: RunView, rival: RunView) -> tuple[Answers, A
     if rival.questions[name].keys != question.keys:
         reason = next(question_changes({name: question}, rival.questions))
         raise InputError(f"two runs are compared on the same options, but {reason}")
-    others = Answers.to_judge(rival.table, name, rival.questions[name], rival.head)
+    others = Answers.to_judge(rival, rival.table, name)
     found = pc.index_in(answers.rows["id"], others.rows["id"].combine_chunks())
     lacking = found.null_count
     if lacking == len(found):
@@ -107,7 +109,10 @@ def _paired(answers: Answers, view: RunView, rival: RunView) -> tuple[Answers, A
         log.warning("%s: %d chips are left out, as the other run lacks them or trained on them.", name, lacking)
     shared = answers.where(found.is_valid().to_numpy())
     their_rows = others.rows.take(found.drop_null())
-    if view.keys_of(shared.rows) != rival.keys_of(their_rows):
+    keys, their_keys = view.keys_of(shared.rows), rival.keys_of(their_rows)
+    if (keys.place != their_keys.place).any():
         raise InputError("the two runs cannot be compared: their chips of the same id are not the same ground")
+    if keys.is_other_imagery(their_keys).any():
+        raise InputError("the two runs are of other dates or folders, so one set of labels cannot judge both")
     their_rows = with_values(their_rows, np.arange(len(their_rows)), {"label": shared.rows["label"]})
     return shared, replace(others, rows=their_rows)

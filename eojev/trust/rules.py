@@ -1,50 +1,56 @@
 """From a random audit to one question's rule."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from eojev.overlays.rule import Rule
-from eojev.stats.temperature import fit_temperature, logits_of, top_probability
-from eojev.stats.threshold import certify, more_labels_needed
-
-TEMPERATURE_SHARE = 0.2
-FEWEST_FOR_A_TEMPERATURE = 100  # With fewer labels, the threshold needs them all.
-MOST_FOR_A_TEMPERATURE = 2_000
+from eojev.overlays.rule import Offer, Rule
+from eojev.stats.temperature import top_probability
+from eojev.stats.threshold import Tally, certify, least_certifiable_error, more_labels_needed
 
 
 def threshold_rule(
-    probabilities: np.ndarray, audit: np.ndarray, truth: np.ndarray, max_error: float, confidence: float
+    probabilities: np.ndarray,
+    is_held_back: np.ndarray,
+    audit: np.ndarray,
+    truth: np.ndarray,
+    keys: Sequence[str] | None,
+    max_error: float,
+    confidence: float,
 ) -> Rule:
-    """`probabilities` are those of all chips, `audit` marks the random sample, and `truth` is its labels."""
-    sample = np.flatnonzero(audit)
-    # The temperature reorders answers, so it must not see the labels that test their order.
-    spared = min(int(_share_spared(len(sample)) * len(sample)), MOST_FOR_A_TEMPERATURE)
-    fitting, testing = np.split(np.random.default_rng(0).permutation(len(sample)), [spared])
-    temperature = _temperature(probabilities[sample[fitting]], truth[fitting])
-    scores = top_probability(probabilities, temperature)
-    tested = sample[testing]
-    wrong = probabilities[tested].argmax(1) != truth[testing]
-    if certificate := certify(scores[tested], wrong, scores, max_error, confidence):
+    """The arrays have a row for every chip, and `audit` marks the random sample.
+
+    `keys` are those of the options, or None where each row has its own, so that there are no classes to rule out.
+    """
+    labels, chips = int(audit.sum()), len(audit)
+    if is_held_back.all():
+        return Rule(labels=labels, more_would_help=False)
+    probabilities, truth = probabilities[~is_held_back], truth[~is_held_back]
+    sample = np.flatnonzero(audit[~is_held_back])
+    answers = probabilities.argmax(1)
+    classes = answers if keys else np.zeros_like(answers)
+    tally = Tally.of(top_probability(probabilities), classes, sample, answers[sample] != truth[sample])
+    if certificate := certify(tally, max_error, confidence):
         return Rule(
             certified=True,
-            temperature=temperature,
             threshold=certificate.threshold,
-            coverage=float(np.mean(scores >= certificate.threshold)),
-            labels=len(sample),
-            accepted_labels=certificate.accepted,
+            ruled_out=[key for option, key in enumerate(keys or ()) if option in certificate.ruled_out],
+            coverage=certificate.chips / chips,
+            labels=labels,
+            accepted_labels=certificate.labels,
             errors=certificate.errors,
         )
-    more_to_test, would_help = more_labels_needed(scores[tested], wrong, scores, max_error, confidence)
-    all_to_test = len(testing) + more_to_test
-    all_labels = math.ceil(all_to_test / (1 - _share_spared(all_to_test)))
-    more_labels = all_labels - len(sample)
-    return Rule(temperature=temperature, labels=len(sample), more_labels=more_labels, more_would_help=would_help)
+    more = more_labels_needed(tally, max_error, confidence)
+    offer = None
+    if reachable := least_certifiable_error(tally, max_error, confidence):
+        error, certificate = reachable
+        offer = Offer(max_error=error, coverage=certificate.chips / chips)
+    return Rule(labels=labels, more_labels=more, more_would_help=more is not None, offer=offer)
 
 
 def fixed_rule(probabilities: np.ndarray, threshold: float) -> Rule:
-    accepted = Rule(threshold=threshold).accepts(probabilities)
-    return Rule(threshold=threshold, coverage=float(accepted.mean()))
+    return Rule(threshold=threshold, coverage=float(np.mean(top_probability(probabilities) >= threshold)))
 
 
 def conformal_rule(low: np.ndarray, high: np.ndarray, truth: np.ndarray, max_error: float) -> Rule:
@@ -56,17 +62,3 @@ def conformal_rule(low: np.ndarray, high: np.ndarray, truth: np.ndarray, max_err
         return Rule(certified=True, margin=float(misses[rank - 1]), labels=len(truth))
     needed = math.ceil((np.isinf(misses).sum() + 1) / max_error - 1e-9) - 1
     return Rule(labels=len(truth), more_labels=max(1, needed - len(truth)))
-
-
-def _share_spared(labels: int) -> float:
-    return TEMPERATURE_SHARE if labels >= FEWEST_FOR_A_TEMPERATURE else 0.0
-
-
-def _temperature(probabilities: np.ndarray, truth: np.ndarray) -> float:
-    is_clear = ~np.isnan(truth)
-    probabilities, options = probabilities[is_clear], truth[is_clear].astype(int)
-    # No temperature can mend an answer that was ruled out, such as a class that the head never saw.
-    was_possible = probabilities[np.arange(len(options)), options] > 0
-    if not was_possible.any():
-        return 1.0
-    return fit_temperature(logits_of(probabilities[was_possible]), options[was_possible])

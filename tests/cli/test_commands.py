@@ -14,7 +14,7 @@ from tests.support.scenes import ground, write_raster
 @pytest.fixture
 def stand_in(monkeypatch):
     model = ChannelModel()
-    monkeypatch.setattr(models, "load", lambda *_, **__: model)
+    monkeypatch.setattr(models, "open_model", lambda *_, **__: model)
     return model
 
 

@@ -1,6 +1,5 @@
 import base64
 import contextlib
-import functools
 import io
 import re
 import socket
@@ -14,6 +13,7 @@ from PIL import Image
 from d3_runtime import RequestError
 from d3_runtime.server.app import create_app
 from d3_runtime.server.listen import server_for
+from eojev.asking.overlaid import OverlaidModel
 from eojev.asking.serving import prepare
 from tests.support.models import TASK, ChannelModel
 
@@ -23,9 +23,11 @@ def start():
     """Serves a model from a thread of this process, and returns its address."""
     with contextlib.ExitStack() as stack:
 
-        def start(model, api_key=None, queue_size=64, policy=None):
+        def start(model, api_key=None, queue_size=64, head=None, policy=None):
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            app = create_app(model, functools.partial(prepare, policy=policy), api_key, queue_size)
+            app = create_app(
+                OverlaidModel(model, head, policy) if head or policy else model, prepare, api_key, queue_size
+            )
             server = server_for(app)
             (thread := threading.Thread(target=server.run, args=([listener],))).start()
             stack.callback(thread.join)

@@ -71,7 +71,7 @@ def test_a_run_stores_every_band_of_every_source(site):
 
 def test_an_untaught_number_is_marked_wherever_it_shows(site, tmp_path, monkeypatch):
     folder, _, _, results = site
-    monkeypatch.setattr(models, "load", lambda *_, **__: ChannelModel())
+    monkeypatch.setattr(models, "open_model", lambda *_, **__: ChannelModel())
     results.export(tmp_path / "a.csv")
     shown = [
         (tmp_path / "a.csv").read_text(),

@@ -1,0 +1,13 @@
+"""Why an answer is left for an analyst: the values of the column `review_reason`."""
+
+NO_ANSWER = "no answer"
+NOT_COVERED = "not asked as the audited answers were"
+GROUND_SIZE = "another ground size"
+TOO_LITTLE_GROUND = "too little valid ground"
+TOO_CLOUDY = "too cloudy"
+UNFAMILIAR = "unlike the audited imagery"
+FAILED_DURING_THE_AUDIT = "failed when the audit was drawn"
+NEAR_TRAINING = "taught the head, or overlaps a chip that did"
+NOT_CERTIFIED = "nothing could be certified"
+WEAK_CLASS = "its class was mostly wrong in the audit"
+UNSURE = "not sure enough"

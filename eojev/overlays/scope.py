@@ -1,0 +1,29 @@
+"""The kind of chip that an audit has seen. A policy holds back any other, however sure its answer."""
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict
+
+from eojev.overlays.familiarity import Familiarity
+from eojev.overlays.head import Head
+from eojev.store.features import FeatureStore
+
+RARE = 0.01
+VALID_SHARE_TOLERANCE = 0.9
+
+
+class Scope(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    least_valid: float  # share of a chip. A sliver's picture is filled with other ground, so its features hide it.
+    familiarity: Familiarity
+
+    @classmethod
+    def of(cls, rows: pa.Table, features: FeatureStore, head: Head | None) -> "Scope":
+        """`rows` are the usable ones of the audited run."""
+        valid_shares = rows["valid_fraction"].fill_null(1).to_numpy()
+        least_valid = np.quantile(valid_shares, RARE, method="lower") * VALID_SHARE_TOLERANCE
+        # The next run with that head computes no other features of a network than those which it reads.
+        read = head.vision_features if head else []
+        familiarity = Familiarity.of(features, rows["chip"].to_numpy(), among=read or features.sizes)
+        return cls(least_valid=float(least_valid), familiarity=familiarity)

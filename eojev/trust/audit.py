@@ -1,0 +1,78 @@
+"""Which labels are a random sample, and of which chips."""
+
+import logging
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eojev.core.errors import InputError
+from eojev.core.features import COLOUR
+from eojev.labels.columns import CANT_TELL, DRAWN_ELSEWHERE, QUEUE_DRAWS, is_drawn_at_random
+from eojev.overlays.view import RunView
+from eojev.stats.sampling import is_lopsided
+from eojev.store.table import option_numbers
+from eojev.trust.answers import Answers
+
+log = logging.getLogger(__name__)
+
+WHY_LEFT_OUT: dict[str | None, str] = {
+    **dict.fromkeys(QUEUE_DRAWS, "come from the uncertain or diverse queue, which is biased"),
+    DRAWN_ELSEWHERE: "were drawn from another area or folder, or with other filters",
+    None: "do not say how they were drawn (if at random, add --assume-random)",
+}
+
+
+class NoAudit(InputError):
+    """The labels are no random sample of the run."""
+
+    def __init__(self, question: str, why: str, remedy: str = "`eojev review --random N` draws one") -> None:
+        super().__init__(f"the labels of {question!r} are no random sample of this run: {why}. {remedy}")
+        self.why = why
+
+
+def random_sample(answers: Answers, assume_random: bool) -> np.ndarray:
+    """Which of the rows are in it. Labels that were picked for a reason would flatter or damn."""
+    _refuse_blanks(answers)
+    labelled, biased = answers.is_labelled, answers.is_biased
+    is_census = labelled.all() and not pc.any(pc.is_in(answers.rows["draw"], pa.array(QUEUE_DRAWS))).as_py()
+    if is_census:
+        return labelled
+    usable = labelled & (~biased if assume_random else is_drawn_at_random(answers.rows))
+    if usable.sum() < labelled.sum():
+        why = " and ".join(_why_left_out(answers.rows["draw"].filter(labelled & ~usable)))
+        if not usable.any():
+            raise NoAudit(answers.name, why)
+        log.warning("%s: some labels are left out: %s.", answers.name, why)
+    return usable
+
+
+def mended_since(answers: Answers, sample: np.ndarray, view: RunView) -> np.ndarray:
+    """The rows that had failed and may still have been failing when the sample was drawn, so that it missed them."""
+    mended_in = view.parts.mended_in()[answers.column("chip")]
+    return mended_in > mended_in[sample].max(initial=0)
+
+
+def refuse_a_lopsided_sample(answers: Answers, sample: np.ndarray, view: RunView) -> None:
+    """A file can call its labels random, and yet hold one corner of a scene, or only its easy chips."""
+    store, chips = view.parts.features, answers.column("chip")
+    options = option_numbers(answers.rows["answer"], answers.question, answers.rows["options"])
+    columns = [answers.rows["probability"].fill_null(0).to_numpy()]
+    columns += [options == option for option in np.unique(options)]
+    if COLOUR in store.sizes:
+        columns += list(np.nan_to_num(store.gather({COLOUR: store.sizes[COLOUR]}, chips).matrices[COLOUR]).T)
+    if is_lopsided(columns, sample):
+        raise NoAudit(answers.name, "their chips differ from the others by more than chance, as those of one area do")
+
+
+def _refuse_blanks(answers: Answers) -> None:
+    blank = answers.rows["id"].filter(is_drawn_at_random(answers.rows) & ~answers.is_labelled)
+    if len(blank):
+        why = f"{len(blank):,} drawn chips were left blank, such as {blank[0]}"
+        raise NoAudit(answers.name, why, f'Label each, if only with "{CANT_TELL}"')
+
+
+def _why_left_out(draws: pa.ChunkedArray) -> list[str]:
+    counts = Counter(WHY_LEFT_OUT[draw] for draw in draws.to_pylist())
+    return [f"{count:,} {why}" for why, count in counts.items()]
