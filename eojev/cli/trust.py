@@ -10,6 +10,7 @@ import click
 import eojev
 from eojev.cli import options
 from eojev.cli.console import out, print_summary, print_table
+from eojev.core.units import area_unit
 
 Files = tuple[str, ...] | None
 Row = tuple[str, ...]
@@ -57,7 +58,10 @@ def evaluate(run: Path, other: Path | None, labels: Files, as_json: bool, output
         print(json.dumps(evaluation, indent=2))
     else:
         for name, metrics in evaluation.items():
-            print_table(f"{name}: {evaluation.view.questions[name].instructions}", metric_lines(metrics))
+            question = evaluation.view.questions[name]
+            print_table(f"{name}: {question.instructions}", metric_lines(metrics, question))
+            if evaluation.view.is_judged(name):
+                out.print(f"Accepted answers: {evaluation.view.promise(name)}", soft_wrap=True)
     if output:
         evaluation.report(output, source)
         options.announce(output, as_json)
@@ -122,14 +126,8 @@ def _estimate_tables(found: dict[str, Any]) -> Iterator[tuple[str, list[Row]]]:
     yield "chips", [_row(name, figures["chips"], decimals=0) for name, figures in classes.items()]
     areas = {name: figures["area_m2"] for name, figures in classes.items() if "area_m2" in figures}
     if whole := sum(area["estimate"] for area in areas.values()):
-        unit, square_metres = _area_unit(whole)
+        unit, square_metres = area_unit(whole)
         yield f"area in {unit}", [_row(name, area, square_metres) for name, area in areas.items()]
-
-
-def _area_unit(square_metres: float) -> tuple[str, float]:
-    if square_metres > 1e8:
-        return "km2", 1e6
-    return ("ha", 1e4) if square_metres > 1e5 else ("m2", 1)
 
 
 def _row(name: str, figure: dict[str, float], unit: float = 1, decimals: int = 1) -> Row:

@@ -49,7 +49,7 @@ def best_trial(
         x = np.asarray(np.linalg.qr(x.T, mode="r")).T
     folds = _folds_of_classes(targets, groups) if options else _folds_of_numbers(groups)
     if overlaps is not None:
-        folds = [(train[~overlaps[test].any(0)[train]], test) for train, test in folds]
+        folds = [(train[~overlaps[np.ix_(test, train)].any(0)], test) for train, test in folds]
     folds = _testable(folds, targets) if options else [(train, test) for train, test in folds if len(train)]
     untested = np.full((len(x), options or 1), np.nan)
     trials = [Trial(penalty or UNTESTED_PENALTY, untested)]

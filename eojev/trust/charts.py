@@ -79,7 +79,7 @@ def _confusion(answers: Answers) -> Figure:
         axes.text(col, row, matrix[row, col], ha="center", va="center", color=colour, fontsize=size)
     axes.set_xticks(range(len(shown)), labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=8)
     axes.set_yticks(range(len(shown)), labels, fontsize=8)
-    title = f"Confusion ({len(shown)} commonest)" if len(shown) < used else "Confusion"
+    title = f"Confusion, in chips ({len(shown)} commonest classes)" if len(shown) < used else "Confusion, in chips"
     axes.set(title=title, xlabel="answer", ylabel="label")
     return figure
 
@@ -93,6 +93,6 @@ def _scatter(answers: Answers, unit: str) -> Figure:
     axes.scatter(truth, answers.column("value")[picked], 12, color=BLUE)
     axes.axline((truth.min(), truth.min()), slope=1, linestyle="--", color="0.5", linewidth=1)
     in_unit = plain(f" ({unit})") if unit else ""
-    title = f"Answers and their intervals ({answers.rows['calibration'][0]})"
-    axes.set(title=plain(title, 45), xlabel=f"label{in_unit}", ylabel=f"expected value{in_unit}")
+    title = f"Answers and their intervals ({answers.listed('calibration')})"
+    axes.set(title=plain(title, 45, 3), xlabel=f"label{in_unit}", ylabel=f"expected value{in_unit}")
     return figure

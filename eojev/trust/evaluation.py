@@ -1,7 +1,7 @@
 """`eojev.evaluate`"""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from eojev.stats.metrics import Metrics
 from eojev.store.table import with_values
 from eojev.tasks.questions import question_changes
 from eojev.trust.answers import Answers
+from eojev.trust.findings import Findings
 from eojev.trust.measures import compare, measure
 
 log = logging.getLogger(__name__)
@@ -26,13 +27,13 @@ log = logging.getLogger(__name__)
 class Evaluation(dict[str, Metrics]):
     """`{question: {metric: value}}`, a plain dict that can also write its report."""
 
-    def __init__(self, metrics: Mapping[str, Metrics], view: RunView, judged: Mapping[str, Answers]) -> None:
+    def __init__(self, metrics: Mapping[str, Metrics], view: RunView, findings: Sequence[Findings]) -> None:
         super().__init__(metrics)
         self.view = view
-        self._judged = judged
+        self._findings = findings
 
     def report(self, path: PathLike, source: SourceLike | None = None) -> None:
-        """Write the metrics, charts and surest mistakes as one HTML file.
+        """Write one HTML file: a plain verdict, the map, a table of the classes, charts and the surest mistakes.
 
         Args:
             path: The file.
@@ -40,7 +41,7 @@ class Evaluation(dict[str, Metrics]):
         """
         from eojev.trust.report import write_report  # matplotlib is slow to import.
 
-        write_report(Path(path).expanduser(), self.view, self, self._judged, source)
+        write_report(Path(path).expanduser(), self.view, self, self._findings, source)
 
 
 def evaluate(run: RunLike, labels: LabelsLike | None = None, *, other: RunLike | None = None) -> Evaluation:
@@ -56,7 +57,7 @@ def evaluate(run: RunLike, labels: LabelsLike | None = None, *, other: RunLike |
     for view in filter(None, (results, rival)):
         view.refuse_a_lost_head()
     table = relabelled(results, labels)
-    metrics, judged_answers = {}, {}
+    metrics, findings = {}, []
     trained_labels = 0
     for name in results.questions:
         answers = Answers.to_judge(results, table, name)
@@ -73,11 +74,11 @@ def evaluate(run: RunLike, labels: LabelsLike | None = None, *, other: RunLike |
             judged, theirs = _paired(judged, results, rival)
             comparison = compare(judged, theirs)
         metrics[name] = measure(judged) | comparison | remarks
-        judged_answers[name] = judged
+        findings.append(Findings(results, table, judged))
     if not metrics:
         reason = "all labels are on ground that trained the head" if trained_labels else "no answer has a label"
         raise InputError(f"there is nothing to evaluate: {reason}. `eojev review --random N` draws chips for --labels")
-    return Evaluation(metrics, results, judged_answers)
+    return Evaluation(metrics, results, findings)
 
 
 def _remarks(labelled: Answers, judged: Answers) -> Metrics:
@@ -88,7 +89,9 @@ def _remarks(labelled: Answers, judged: Answers) -> Metrics:
         "biased_labels": int(judged.is_biased.sum()),
     }
     if counts["biased_labels"]:
-        log.warning("%s: some labels come from a biased queue, so these figures do not describe the run.", judged.name)
+        log.warning(
+            "%s: some labels were not drawn at random from this run, so these figures do not describe it.", judged.name
+        )
     return {key: count for key, count in counts.items() if count}
 
 

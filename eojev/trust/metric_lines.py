@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from eojev.stats.metrics import Metrics
+from eojev.tasks.questions import TaskQuestion
 
 # A metric with one of these in its name is shown as a percentage.
 SHARES = ("accuracy", "macro", "calibration_error", "coverage", "accepted")
+IN_THE_UNIT = ("rmse", "mae", "interval_width", "mae_other", "mae_difference")
 TITLES = {
     "labels": "labels",
     "rmse": "RMSE",
@@ -32,7 +34,7 @@ TITLES = {
     "mae_difference": "this run less the other",
     "cant_tell": "left out: can't tell",
     "trained_on": "left out: trained a head",
-    "biased_labels": "labels from a biased queue",
+    "biased_labels": "labels not drawn at random",
     "derived_labels": "labels are derived from",
 }
 BASELINES = {
@@ -48,7 +50,8 @@ class MetricLine(NamedTuple):
     remarks: str  # its interval and its baseline
 
 
-def metric_lines(found: Metrics) -> Iterator[MetricLine]:
+def metric_lines(found: Metrics, question: TaskQuestion) -> Iterator[MetricLine]:
+    unit = question.number.unit if question.number else "levels"
     for name, title in TITLES.items():
         if name not in found:
             continue
@@ -58,7 +61,8 @@ def metric_lines(found: Metrics) -> Iterator[MetricLine]:
         baseline, baseline_metric = BASELINES.get(name, ("", ""))
         if baseline_metric in found:
             remarks.append(f"{baseline} gets {_shown(name, found[baseline_metric])}")
-        yield MetricLine(title, _shown(name, found[name]), "; ".join(remarks))
+        value = _shown(name, found[name])
+        yield MetricLine(title, f"{value} {unit}".strip() if name in IN_THE_UNIT else value, "; ".join(remarks))
 
 
 def _shown(name: str, value: object) -> str:
