@@ -127,7 +127,9 @@ class OverlaidModel(DecisionModel):
     def _outcome(self, number: int, request: Request, match: Match, response: Response) -> Outcome:
         """The request as a chip of a run, with the model's answers and features under the bound ids."""
         names = dict.fromkeys(match.bound_names[name] for name in (*match.taught, *match.judged))
-        chip = Chip(number, "", request.state, {name: self.task.questions[name] for name in names}, request.pictures)
+        questions = {name: self.task.questions[name] for name in names}
+        # Each is a scene of its own, so that no answer depends on the requests beside it.
+        chip = Chip(number, "", request.state, questions, request.pictures, scene=number)
         if not names:
             return Outcome(chip)
         features: dict[FeatureSpec, np.ndarray] = {}

@@ -2,7 +2,7 @@
 
 import base64
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Self
 
 import numpy as np
@@ -45,12 +45,24 @@ class FeatureCheck(BaseModel):
         return _decoded(self.tensors)
 
     def unfamiliar_chips(self, store: FeatureStore) -> np.ndarray:
-        """A chip that lacks the feature passes."""
-        found = [np.array([], int)]
-        for block in store.blocks({self.feature: len(self.known.mean)}):
-            judged = block.rows(block.has([self.feature]))
-            found.append(judged.chips[self.known.novelty(judged.matrices[self.feature]) > self.limit])
-        return np.concatenate(found)
+        found = [chips[self.known.novelty(matrix) > self.limit] for chips, matrix in self._blocks(store)]
+        return np.concatenate([np.array([], int), *found])
+
+    def is_shifted(self, chips: np.ndarray, sites: np.ndarray, store: FeatureStore) -> np.ndarray:
+        """For each site, by its number. `chips` are sorted, and `sites` has that of each."""
+        sums = np.zeros((sites.max() + 1, len(self.known.weights)))
+        counts = np.zeros(len(sums))
+        for some, matrix in self._blocks(store, chips):
+            their_sites = sites[np.searchsorted(chips, some)]
+            np.add.at(sums, their_sites, self.known.placed(matrix))
+            np.add.at(counts, their_sites, 1)
+        return self.known.is_shifted(sums, counts)
+
+    def _blocks(self, store: FeatureStore, chips: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A chip that lacks the feature is passed over."""
+        for block in store.blocks({self.feature: len(self.known.mean)}, chips):
+            having = block.rows(block.has([self.feature]))
+            yield having.chips, having.matrices[self.feature]
 
 
 class Familiarity(BaseModel):
@@ -77,6 +89,12 @@ class Familiarity(BaseModel):
     def is_unfamiliar(self, chips: np.ndarray, store: FeatureStore) -> np.ndarray:
         found = [check.unfamiliar_chips(store) for check in self.checks]
         return np.isin(chips, np.concatenate([np.array([], int), *found]))
+
+    def is_on_another_site(self, chips: np.ndarray, sites: np.ndarray, store: FeatureStore) -> np.ndarray:
+        """Whether each chip's site is unlike the known ones as a whole, even if every chip of it is familiar."""
+        if not (self.checks and len(chips)):
+            return np.ones(len(chips), bool)
+        return np.any([check.is_shifted(chips, sites, store)[sites] for check in self.checks], axis=0)
 
 
 @functools.lru_cache(maxsize=16)

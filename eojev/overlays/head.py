@@ -31,7 +31,6 @@ from eojev.tasks.quantity import CROSS_VALIDATED, UNCHECKED
 from eojev.tasks.questions import in_order
 
 ANSWERED_BY = "head"
-MOST_UNFAMILIAR_ON_A_SITE = 0.2
 UNANSWERED = {**dict.fromkeys(ANSWER_COLUMNS), "message": "the head reads features that this chip lacks"}
 
 
@@ -159,7 +158,8 @@ class Head:
         columns = answer_columns(question, head.probabilities(outputs, question), ANSWERED_BY)
         columns |= head.number_columns(outputs, question)
         if familiarity := self.description.lessons[name].familiarity:
-            is_unchecked = _intervals_are_unchecked(table.select(["chip", "scene"]).take(rows), familiarity, features)
+            answered = table.select(["chip", "scene", "digest"]).take(rows)
+            is_unchecked = _intervals_are_unchecked(answered, head, familiarity, features)
             columns["calibration"] = np.where(is_unchecked, UNCHECKED, CROSS_VALIDATED)
         return with_values(table, rows, columns | {"message": None})
 
@@ -208,9 +208,14 @@ class Head:
 HeadLike = Head | PathLike
 
 
-def _intervals_are_unchecked(rows: pa.Table, familiarity: Familiarity, features: FeatureStore) -> np.ndarray:
-    """On a site where many chips are unlike the taught ones, the intervals of the others fail too."""
-    is_unfamiliar = familiarity.is_unfamiliar(rows["chip"].to_numpy(), features)
-    scenes = rows["scene"].fill_null(0).to_numpy()
-    unfamiliar_shares = np.bincount(scenes, is_unfamiliar) / np.maximum(np.bincount(scenes), 1)
-    return is_unfamiliar | (unfamiliar_shares[scenes] > MOST_UNFAMILIAR_ON_A_SITE)
+def _intervals_are_unchecked(
+    rows: pa.Table, head: LinearHead, familiarity: Familiarity, features: FeatureStore
+) -> np.ndarray:
+    """Errors on held-out labels say little of another kind of chip, or of any chip on another kind of site."""
+    chips, sites = rows["chip"].to_numpy(), rows["scene"].fill_null(0).to_numpy()
+    taught_sites = sites[pc.is_in(rows["digest"], pa.array(head.digests)).to_numpy()]
+    elsewhere = np.flatnonzero(~np.isin(sites, taught_sites))
+    elsewhere = elsewhere[np.argsort(chips[elsewhere])]
+    is_unchecked = familiarity.is_unfamiliar(chips, features)
+    is_unchecked[elsewhere] |= familiarity.is_on_another_site(chips[elsewhere], sites[elsewhere], features)
+    return is_unchecked

@@ -12,6 +12,7 @@ COMPONENTS = 64
 NEIGHBOURS = 10
 FOLDS = 5
 FEW_CHIPS = 14  # The largest score of a few says little. With this many the limit doubles, and with 100 gains 2%.
+MOST_SHIFT = 0.3  # squared, in variances. Two halves of a forest site are up to 0.15 apart, and two sites from 0.7.
 TINY = 1e-3  # in standard deviations
 
 
@@ -43,16 +44,32 @@ class KnownChips(NamedTuple):
         return cls(*(array.astype(np.float32) for array in arrays))
 
     def novelty(self, features: np.ndarray) -> np.ndarray:
-        """For each row. A missing value counts as the mean."""
-        standard = features.astype(np.float32)
-        standard -= self.mean
-        standard /= self.scale
-        np.copyto(standard, 0, where=np.isnan(standard))
+        """For each row."""
+        standard = self._standardised(features)
         along = standard @ self.components
         left_over = np.maximum(_squared_lengths(standard) - _squared_lengths(along), 0)
         distances = _squared_distances(along * self.weights, self.points)
         nearest = distances.argmin(1)
         return np.sqrt(left_over + distances[np.arange(len(features)), nearest] / self.spacing[nearest])
+
+    def placed(self, features: np.ndarray) -> np.ndarray:
+        """Among `points`."""
+        return self._standardised(features) @ self.components * self.weights
+
+    def is_shifted(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """For each group of placed chips, whether its centre is further from that of the known ones than by chance."""
+        counts = np.maximum(counts, 1)
+        shifts = _squared_lengths(sums / counts[:, None])
+        by_chance = 3 * (1 / counts + 1 / len(self.points))
+        return shifts > (MOST_SHIFT + by_chance) * self.points.var(0).sum()
+
+    def _standardised(self, features: np.ndarray) -> np.ndarray:
+        """A missing value counts as the mean."""
+        standard = features.astype(np.float32)
+        standard -= self.mean
+        standard /= self.scale
+        np.copyto(standard, 0, where=np.isnan(standard))
+        return standard
 
 
 def usual_limit(features: np.ndarray, share_above: float) -> float:

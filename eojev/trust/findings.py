@@ -120,6 +120,13 @@ class Findings:
     def accepted(self) -> Share:
         return Share.of(_is_accepted(self.answered))
 
+    @cached_property
+    def settled_by_a_label(self) -> int:
+        """How many answers that are not accepted have a label in the run, which the map shows in their place."""
+        rows = of_question(self.view.table, self.judged.name, answered=True)
+        has_a_label = option_numbers(rows["label"], self.judged.question) >= 0
+        return int(np.count_nonzero(has_a_label & ~_is_accepted(rows)))
+
     @property
     def wrong_when_accepted(self) -> Share:
         return Share.of(~self.judged.is_right()[_is_accepted(self.judged.rows)])

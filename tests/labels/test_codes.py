@@ -45,7 +45,7 @@ def test_a_stray_zero_does_not_turn_codes_into_levels(run):
 def test_exports_and_the_review_page_hold_levels(run, tmp_path):
     labelled = eojev.apply(run, labels={"r0_c1": "moderate", "r0_c2": "high"})
     exports = [labelled.export(tmp_path / f"out.{suffix}")[0] for suffix in ("csv", "gpkg", "jsonl")]
-    rows = zip(IDS, ["", 1, 2], ["random"] * 3, run.keys_of(run.table), strict=True)
+    rows = zip(IDS, ["", 1, 2], ["random"] * 3, run.keys_of(run.table).texts().to_pylist(), strict=True)
     page = write_labels(tmp_path / "page.csv", rows, ("id", "burn", "draw", "chip_key"))
     for file in (*exports, page):
         assert levels(run, file) == [None, "1", "2"]

@@ -25,9 +25,8 @@ def start():
 
         def start(model, api_key=None, queue_size=64, head=None, policy=None):
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            app = create_app(
-                OverlaidModel(model, head, policy) if head or policy else model, prepare, api_key, queue_size
-            )
+            served = OverlaidModel(model, head, policy) if head or policy else model
+            app = create_app(served, prepare, api_key, queue_size)
             server = server_for(app)
             (thread := threading.Thread(target=server.run, args=([listener],))).start()
             stack.callback(thread.join)

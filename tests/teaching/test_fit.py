@@ -4,6 +4,7 @@ import pytest
 import eojev
 from eojev.labels.reading import read_labels
 from eojev.stats import linear, streamed
+from eojev.stats.cross_validation import best_trial
 from eojev.teaching import choosing, inputs
 from eojev.teaching.fitting import fit
 from tests.support.models import COLOUR, ChannelModel
@@ -65,3 +66,32 @@ def test_labels_past_the_memory_limit_give_the_same_head(labelled, monkeypatch):
     monkeypatch.setattr(inputs, "MOST_VALUES_HELD", 0)
     monkeypatch.setattr(linear, "MOST_VALUES_IN_MEMORY", 0)
     assert_alike(fit(view, labels, features=["last", "colour", "answers"]), held, rel=1e-2, abs=1e-3)
+
+
+def test_the_score_follows_the_heads_accuracy_as_uncertain_labels_are_added(tmp_path):
+    rng = np.random.default_rng(0)
+    colours = rng.integers(40, 220, (30, 30, 3))
+    true = (colours.reshape(-1, 3) / 10 + rng.gumbel(size=(900, 3))).argmax(1)
+    scene = write_raster(tmp_path / "scene.tif", patchwork(colours))
+    rows = eojev.run(scene, TASK, model=ChannelModel(), out=tmp_path / "run", tile=8).to_pandas()
+    labels = rows[["id"]].assign(colour=np.array(["red", "green", "blue"])[true], draw="uncertain")
+    chosen = rng.permutation(900)[:60]
+    for _ in range(4):
+        head = eojev.teach(tmp_path / "run", labels.iloc[chosen], features=["colour"])
+        others = eojev.apply(tmp_path / "run", head=head).to_pandas().drop(chosen)
+        chosen = np.concatenate([chosen, others.nsmallest(50, "probability").index])
+    accuracy, scores = (
+        (others["answer"] == labels["colour"][others.index]).mean(),
+        head.description.lessons["colour"].scores,
+    )
+    assert scores["head"] == pytest.approx(accuracy, abs=0.05)
+    assert scores["head_on_labels"] < accuracy - 0.15
+
+
+def test_overlapping_tiles_do_not_test_each_other_in_cross_validation():
+    """The labels are noise at the scale of a tile, which only a neighbour that shares its pixels could tell."""
+    x = np.repeat(np.random.default_rng(0).normal(size=(40, 200)), 3, axis=0)
+    targets, places = np.repeat(np.arange(40) % 2, 3), np.repeat(np.arange(40), 3)
+    groups = np.arange(120)
+    assert best_trial(x, targets, groups, 2).score > 0.9
+    assert best_trial(x, targets, groups, 2, overlaps=places[:, None] == places).score < 0.7

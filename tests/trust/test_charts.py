@@ -11,7 +11,7 @@ from tests.support.models import COLOUR
 
 def test_the_charts_show_the_audits_own_numbers(run, truth):
     view = eojev.open_run(run)
-    answers = Answers.to_judge(relabelled(view, truth), "colour", view.questions["colour"], None)
+    answers = Answers.to_judge(view, relabelled(view, truth), "colour")
     frame = answers.rows.to_pandas().sort_values("probability", ascending=False)
     is_wrong = frame["answer"] != frame["label"]
     reliability, risk, confusion = (figure.axes[0] for figure in charts_of(answers).values())

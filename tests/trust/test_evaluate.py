@@ -52,9 +52,9 @@ def test_two_runs_are_compared_on_the_same_chips(run, audit, world, tmp_path):
 
 def test_the_report_has_its_charts_and_chips_and_works_without_the_imagery(run, audit, tmp_path):
     assert "majority gets" in command("evaluate", run, "--labels", audit(), "-o", tmp_path / "r.html").stdout
-    assert (tmp_path / "r.html").read_text().count("<img") == 3 + 12
+    assert (tmp_path / "r.html").read_text().count("<img") == 4 + 12
     eojev.evaluate(run, audit()).report(tmp_path / "r.html", source=tmp_path / "gone.tif")
-    assert (tmp_path / "r.html").read_text().count("<img") == 3
+    assert (tmp_path / "r.html").read_text().count("<img") == 4
 
 
 def test_one_label_gives_valid_json_and_none_a_clear_error(run):

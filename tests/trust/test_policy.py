@@ -6,6 +6,7 @@ import rasterio
 
 import eojev
 from d3_runtime import DecisionError
+from eojev.overlays import reasons
 from tests.support.commands import command
 from tests.support.models import COLOUR, TASK, ChannelModel, Interrupted
 from tests.support.scenes import write_labels
@@ -22,9 +23,9 @@ def test_a_policy_accepts_the_same_in_apply_in_run_and_in_a_script(run, audit, t
     again = eojev.run(scene, TASK, model=model, out=tmp_path / "again", tile=8, policy=policy)
     assert again.table["accepted"].to_pylist() == table["accepted"].tolist()
     policy.check(model)
-    assert [policy.accepts("colour", each["answers"]["colour"]) for each in model.decide(model.requests[:900])] == list(
-        table["accepted"]
-    )
+    by_the_answer = [policy.accepts("colour", each["answers"]["colour"]) for each in model.decide(model.requests[:900])]
+    assert by_the_answer == list(table["probability"] >= policy.threshold("colour") - 1e-10)
+    assert by_the_answer == list(table["accepted"] | (by_the_answer & (table["review_reason"] == reasons.UNFAMILIAR)))
     assert ((rasterio.open(run / "colour.accepted.tif").read(1) != 255).ravel() == table["accepted"]).all()
     command("apply", run, "--remove", "policy")
     assert not (run / "colour.accepted.tif").exists()
