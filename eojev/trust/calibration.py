@@ -1,7 +1,7 @@
 """`eojev.calibrate`"""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -105,6 +105,8 @@ class Audit:
 def _fixed_policy(view: RunView, threshold: float) -> Policy:
     rules = {}
     for answers in _judged(view, view.table):
+        if not len(answers.rows):  # All are training chips, and there is no audit for those to bias.
+            answers = replace(answers, rows=answers.trained.filter(pc.field("answer").is_valid()))
         if len(answers.rows) and not answers.question.number:
             rules[answers.name] = _for_its_scores(fixed_rule(answers.probabilities(), threshold), view, answers)
     if not rules:

@@ -7,7 +7,7 @@ from eojev.stats import linear, streamed
 from eojev.stats.cross_validation import best_trial
 from eojev.teaching import choosing, inputs
 from eojev.teaching.fitting import fit
-from tests.support.models import COLOUR, ChannelModel
+from tests.support.models import COLOUR, TASK, ChannelModel
 from tests.support.scenes import patchwork, write_raster
 
 QUESTIONS = {
@@ -42,9 +42,9 @@ def test_a_refit_keeps_the_choices_and_cross_validates_only_where_it_must(labell
     first = fit(view, labels, features=["colour", "answers"])
     tried, best_trial = [], choosing.best_trial
 
-    def noting(x, targets, groups, options, penalty):
+    def noting(x, targets, groups, options, penalty, overlaps):
         tried.append((options, penalty))
-        return best_trial(x, targets, groups, options, penalty)
+        return best_trial(x, targets, groups, options, penalty, overlaps)
 
     monkeypatch.setattr(choosing, "best_trial", noting)
     again = fit(view, labels, like=first)

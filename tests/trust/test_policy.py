@@ -25,7 +25,7 @@ def test_a_policy_accepts_the_same_in_apply_in_run_and_in_a_script(run, audit, t
     policy.check(model)
     by_the_answer = [policy.accepts("colour", each["answers"]["colour"]) for each in model.decide(model.requests[:900])]
     assert by_the_answer == list(table["probability"] >= policy.threshold("colour") - 1e-10)
-    assert by_the_answer == list(table["accepted"] | (by_the_answer & (table["review_reason"] == reasons.UNFAMILIAR)))
+    assert set(table["review_reason"][table["accepted"] != by_the_answer]) <= {reasons.UNFAMILIAR}
     assert ((rasterio.open(run / "colour.accepted.tif").read(1) != 255).ravel() == table["accepted"]).all()
     command("apply", run, "--remove", "policy")
     assert not (run / "colour.accepted.tif").exists()

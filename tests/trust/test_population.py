@@ -37,11 +37,9 @@ GUARANTEE = "at most 10% wrong, with 90% confidence"
 
 def labelled_copy(results, form, truth=TRUTH):
     """An export of the run, with labels added as a user would add them."""
-    if form == "long frame":
-        return results.to_pandas().assign(colour=lambda rows: rows["id"].map(truth), draw="random")
     added = {"colour_label": lambda rows: rows["id"].map(truth), "draw": "random"}
-    if form == "wide frame":
-        return results.to_pandas(wide=True).assign(**added)
+    if form.endswith("frame"):
+        return results.to_pandas(wide=form == "wide frame").assign(**added)
     (exported,), path = results.export(f"export{form}"), Path(f"labelled{form}")
     if form == ".csv":
         pd.read_csv(exported).assign(**added).to_csv(path, index=False)

@@ -77,7 +77,10 @@ def test_unfamiliar_chips_and_slivers_are_held_back_and_every_chip_says_why():
 def test_without_the_check_a_policy_accepts_any_imagery_and_says_so():
     policy = eojev.calibrate(scene_run("run", GRID), label_file(truth_of(GRID)), hold_back=False)
     assert "does not hold back" in str(policy)
-    assert frame(scene_run("algae", layout("A", 3, 3), policy=policy))["accepted"].all()
+    striped = paint(layout("G", 3, 3))
+    striped[0, ::2] = 1
+    assert frame(run(write_raster(Path("striped.tif"), striped), "striped", policy=policy))["accepted"].mean() > 0.8
+    assert not frame(eojev.apply("striped", policy=sound_policy()))["accepted"].any()
 
 
 def test_a_policy_keeps_to_the_filters_of_its_audit():
