@@ -41,7 +41,7 @@ def of_audit(rule: Rule, question: TaskQuestion, max_error: float, confidence: f
 
 
 def _of_success(rule: Rule, max_error: float, confidence: float) -> Iterator[str]:
-    temperature = "" if rule.temperature == 1 else f" at temperature {rule.temperature:.2f}"
+    temperature = "" if rule.audited else f" at temperature {rule.temperature:.2f}"
     yield f"accepts about {rule.coverage:.0%} of the answers."
     yield (
         f"With {percent(confidence)} confidence, at most {percent(max_error)} of those are wrong ({rule.errors:,} of "
