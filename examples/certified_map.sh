@@ -26,4 +26,5 @@ eojev review map --random 120 -o audit.html
 wait_for audit-labels.csv
 eojev calibrate map --labels audit-labels.csv --max-error 0.1 -o policy.json
 eojev apply map --policy policy.json --labels audit-labels.csv
+eojev evaluate map --labels audit-labels.csv -o report.html
 eojev estimate map

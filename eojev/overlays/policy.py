@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from d3_runtime import Answer, DecisionModel, distribution, unknown_name
 from eojev.core.errors import InputError
 from eojev.core.files import PathLike, local_file, refuse_other_content, write_text
+from eojev.core.names import counted
 from eojev.overlays import statements
 from eojev.overlays.binding import Binding, refuse, wording
 from eojev.overlays.head import ANSWERED_BY, Head
@@ -171,7 +172,7 @@ class Policy(BaseModel):
     def _lines(self) -> Iterator[str]:
         yield from (f"{name}: {self.describe(name)}" for name in self.rules)
         if self.population and any(rule.certified for rule in self.rules.values()):
-            audited = f"{self.population.imagery} ({self.population.chips:,} chips)"
+            audited = f"{self.population.imagery}, {counted(self.population.chips, 'chip')}"
             yield f"This holds for {audited}. On any other imagery, the policy is carried over and unaudited."
         if self.lacks_the_check:
             yield statements.GAIN_THE_CHECK

@@ -6,9 +6,10 @@ on the counts, so the labels may come in any order.
 """
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, rel_entr
 
 BETS = np.array([0.1, 0.35, 0.5, 0.65])  # on the true error, as shares of the allowed one
+PROMISING = 0.7  # of the strongest evidence that is expected at any threshold
 OVERWHELMING = 50.0  # a logarithm, past which more evidence changes nothing
 
 
@@ -23,15 +24,25 @@ def evidence(chips: np.ndarray, labels: np.ndarray, errors: np.ndarray, max_erro
     return np.where(is_proven, np.exp(OVERWHELMING), ratios)
 
 
-def along_the_sequence(own: np.ndarray) -> np.ndarray:
+def along_the_sequence(own: np.ndarray, stakes: np.ndarray) -> np.ndarray:
     """The evidence for each of some thresholds, from strict to loose, once trying all of them is paid for.
 
-    A sequence of tests starts at every threshold, with an equal share of the stake, and is as strong as its weakest
-    test. Whichever thresholds are bad, the evidence for any of them is then at most one fixed average: that of the
-    first bad threshold of each sequence.
+    A sequence of tests starts at every threshold, with its share of the stake, and is as strong as its weakest test.
+    Whichever thresholds are bad, the evidence for any of them is then at most one fixed average: that of the first
+    bad threshold of each sequence.
     """
-    weakest_since = [np.minimum.accumulate(own[last::-1]) for last in range(len(own))]
-    return np.array([each.sum() for each in weakest_since]) / len(own)
+    return np.array([np.minimum.accumulate(own[last::-1]) @ stakes[last::-1] for last in range(len(own))])
+
+
+def stakes_of_starts(chips: np.ndarray, expected_errors: np.ndarray, max_error: float) -> np.ndarray:
+    """Half goes where the evidence will be strongest if the model's probabilities are true. No label has a say."""
+    even = np.full(len(chips), 1 / len(chips))
+    rates = expected_errors / chips
+    growth = chips * (rel_entr(rates, max_error) + rel_entr(1 - rates, 1 - max_error)) * (rates < max_error)
+    if not growth.any():
+        return even
+    is_promising = growth >= PROMISING * growth.max()
+    return (even + is_promising / is_promising.sum()) / 2
 
 
 def _log_chance(wrong: np.ndarray, chips: np.ndarray, labels: np.ndarray, errors: np.ndarray) -> np.ndarray:

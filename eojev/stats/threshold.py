@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import bdtr
 
-from eojev.stats.betting import along_the_sequence, evidence
+from eojev.stats.betting import along_the_sequence, evidence, stakes_of_starts
 
 STEPS = 40
 STAKE_ON_ALL_CLASSES = 0.9  # The rest is shared among the sets of classes that an audit might rule out.
@@ -21,6 +21,7 @@ class Tally:
     """What each threshold would accept. The counts are [thresholds, classes], from strict to loose."""
 
     thresholds: np.ndarray
+    expected_errors: np.ndarray  # for each threshold, by the scores themselves
     chips: np.ndarray
     labels: np.ndarray
     errors: np.ndarray
@@ -37,7 +38,10 @@ class Tally:
         def counted(some: np.ndarray) -> np.ndarray:
             return np.bincount(some, minlength=STEPS * classes).reshape(STEPS, classes).cumsum(0)
 
-        return cls(thresholds, counted(cells), counted(cells[sample]), counted(cells[sample][is_wrong]))
+        expected_errors = np.bincount(first_accepting, 1 - scores, STEPS).cumsum()
+        return cls(
+            thresholds, expected_errors, counted(cells), counted(cells[sample]), counted(cells[sample][is_wrong])
+        )
 
 
 @dataclass(frozen=True)
@@ -80,9 +84,10 @@ def more_labels_needed(tally: Tally, max_error: float, confidence: float) -> int
 def _certificates(tally: Tally, max_error: float, risk: float) -> Iterator[Certificate]:
     ruled_out = _mostly_wrong(tally)
     classes = int(np.count_nonzero(tally.chips[-1]))
+    stakes = stakes_of_starts(tally.chips.sum(1), tally.expected_errors, max_error)
     for left_out in np.unique(ruled_out, axis=0):
         chips, labels, errors = (counts[:, ~left_out].sum(1) for counts in (tally.chips, tally.labels, tally.errors))
-        found = along_the_sequence(evidence(chips, labels, errors, max_error))
+        found = along_the_sequence(evidence(chips, labels, errors, max_error), stakes)
         passes = found * _stake(int(left_out.sum()), classes) >= 1 / risk
         # With nearly every chip labelled, that alone would leave no margin for the next imagery of this kind.
         passes &= bdtr(np.floor(errors), np.ceil(labels).astype(int), max_error) <= risk

@@ -50,6 +50,15 @@ def test_an_audit_that_is_calibrated_after_every_50_labels_seldom_misses_at_any_
     assert certified > 0.8 * AUDITS or kind in ("just past the target", "a bad class")
 
 
+def test_500_labels_keep_most_of_the_best_coverage():
+    rng = np.random.default_rng(0)
+    scores, answers, is_wrong = population("calibrated", rng)
+    best = np.flatnonzero(np.cumsum(is_wrong[np.argsort(-scores)]) <= 0.1 * np.arange(1, CHIPS + 1)).max()
+    samples = [rng.permutation(CHIPS)[:500] for _ in range(AUDITS)]
+    found = [certify(Tally.of(scores, answers, each, is_wrong[each]), 0.1, 0.9) for each in samples]
+    assert np.mean([each.chips if each else 0 for each in found]) > 0.55 * best
+
+
 def test_the_evidence_is_the_mean_of_hypergeometric_likelihood_ratios():
     chips, labels, errors = np.array([[1000, 200, 9], [5000, 60, 0], [300, 100, 14]]).T
     if_few = hypergeom.pmf(errors, chips, np.floor(BETS[:, None] * (chips // 10)), labels)
@@ -78,7 +87,7 @@ def test_a_class_keeps_its_sure_answers_if_only_the_unsure_are_wrong():
 def error_free(labels, chips=1_000_000):
     """Equally sure answers, of which so many were audited."""
     counts = [np.full((40, 1), count) for count in (chips, labels, 0)]
-    return Tally(np.ones(40), *counts)
+    return Tally(np.ones(40), np.zeros(40), *counts)
 
 
 @pytest.mark.parametrize(("max_error", "labels"), [(0.1, 34), (0.05, 70), (0.01, 355)])

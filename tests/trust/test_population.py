@@ -59,7 +59,7 @@ def folder_run(name, seed):
 
 def test_every_output_states_the_guarantee_for_the_audited_chips_and_for_no_others():
     policy = sound_policy()
-    assert "This holds for audited (81 chips)" in str(policy)
+    assert "This holds for audited, 81 chips" in str(policy)
     again = run(shutil.copy("audited.tif", "copy.tif"), "again", policy=policy)
     other = scene_run("other", GRID, seed=1, policy=policy)
     for results, promise in [(again, GUARANTEE), (other, statements.CARRIED_OVER)]:
