@@ -25,5 +25,5 @@ responses = model.decide({"images": [image]} for image in arguments.images)
 for image, response in zip(arguments.images, responses, strict=True):
     for name, answer in response["answers"].items():
         option, probability = max(response.bars()[name], key=lambda bar: bar[1])
-        verdict = "accept" if answer["accepted"] else f"to an analyst: {answer['review_reason']}"
+        verdict = "accept" if answer["accepted"] else f"to an analyst: {answer.get('review_reason', 'a number')}"
         print(f"{image}\t{name}\t{option}\t{probability:.2f}\t{verdict}")

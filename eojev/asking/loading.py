@@ -1,10 +1,11 @@
 """`eojev.load` and `eojev.register`"""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import d3_runtime
 from d3_runtime import DecisionModel
-from eojev.asking.models import DEFAULT_MODEL, Device, DType, open_model, read_images
+from eojev.asking import models
+from eojev.asking.models import DEFAULT_MODEL, Device, DType
 from eojev.core.files import PathLike
 
 if TYPE_CHECKING:
@@ -43,19 +44,19 @@ def load(
         concurrency: For a server, how many requests are sent at once. The default is 8.
     """
     server_options = {"api_key": api_key, "timeout": timeout, "retries": retries, "concurrency": concurrency}
+    options: dict[str, Any] = {"revision": revision, **server_options}
     if not (head or policy):
-        return open_model(name, device=device, dtype=dtype, quantize=quantize, revision=revision, **server_options)
+        return models.open_model(name, device=device, dtype=dtype, quantize=quantize, **options)
     from eojev.asking.loaders import ModelChoice  # These bring Arrow and GDAL, which a plain model does not need.
     from eojev.asking.overlaid import OverlaidModel
 
-    options = {"revision": revision, **server_options}
     choice = ModelChoice(str(name), device, None if dtype == "auto" else dtype, quantize, options)
     return OverlaidModel.load(choice, head, policy)
 
 
 def register() -> None:
     """Make transformers' `AutoModel` and `pipeline("decision")` run d3 checkpoints, such as EO-Jev, on this engine."""
-    d3_runtime.register(read_images, _overlay)
+    d3_runtime.register(models.read_images, _overlay)
 
 
 def _overlay(model: DecisionModel, head: "HeadLike | None" = None, policy: "PolicyLike | None" = None) -> DecisionModel:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
+import yaml
 from PIL import Image
 
 import d3_runtime
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
     import torch
 
 log = logging.getLogger(__name__)
+
+# An answer is a dict that knows its question, which PyYAML would otherwise refuse to write.
+for _dumper in (yaml.SafeDumper, yaml.Dumper):
+    _dumper.add_representer(d3_runtime.Answer, _dumper.represent_dict)
 
 DEFAULT_MODEL = "mx297/EO-Jev"
 SMALL_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"

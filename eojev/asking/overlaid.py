@@ -193,6 +193,8 @@ class OverlaidModel(DecisionModel):
         return response
 
     def _verdict(self, policy: Policy, request: Request, row: Row) -> dict[str, Any]:
+        if row.get("calibration"):  # A number gets an interval, and no verdict.
+            return {"accepted": None}
         if row.get("accepted") is None:
             return {"accepted": False, "review_reason": reasons.NOT_COVERED}
         max_cloud = policy.max_cloud

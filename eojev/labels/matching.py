@@ -188,7 +188,6 @@ def _draws(sheet: Sheet, question: str, is_from_elsewhere: np.ndarray, default: 
 
 
 def _is_skipped(has_a_label: np.ndarray, draws: pa.Array) -> np.ndarray:
-    """The blanks of a random draw, but for those after its last label: an audit may stop at any time."""
+    """The blanks of a random draw. Those at the end count too, since sorting a spreadsheet puts them there."""
     is_drawn = pc.equal(draws, RANDOM_DRAW).fill_null(False).to_numpy(zero_copy_only=False)
-    last = np.flatnonzero(is_drawn & has_a_label).max(initial=0)
-    return is_drawn & ~has_a_label & (np.arange(len(draws)) < last)
+    return is_drawn & ~has_a_label & (is_drawn & has_a_label).any()

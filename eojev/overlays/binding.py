@@ -1,9 +1,9 @@
 """What a head or a policy was made for. It is meant for new imagery, so the source and its extent are no part of it."""
 
-import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict
@@ -17,7 +17,8 @@ from eojev.store.manifest import Manifest
 from eojev.tasks.questions import TaskQuestion, question_changes, with_earlier
 from eojev.tasks.state import StateWriter
 
-GROUND_SIZE_TOLERANCE = 0.1
+NEARLY = 0.9  # of a ground size
+WIDEST_GAP = 2  # between two sizes in one range, as a ratio
 
 
 class Binding(BaseModel):
@@ -28,20 +29,19 @@ class Binding(BaseModel):
     questions: dict[str, TaskQuestion]
     appearance: dict[str, list[str]]
     chip_metres: float | None
-    chip_metres_range: tuple[float, float] | None = None  # of all its chips, which may differ
+    chip_metres_ranges: list[tuple[float, float]] = []  # that hold all its chips, which may differ
 
     @classmethod
     def of(cls, run: Manifest, table: pa.Table, questions: Collection[str]) -> "Binding":
         is_joint = run.model is not None and run.model.joint_questions
-        extremes = pc.min_max(table["chip_metres"].filter(pc.equal(table["status"], "ok"))).as_py().values()
-        sizes = [size for size in (*extremes, *run.chip_sizes) if size]
+        sizes = table["chip_metres"].filter(pc.equal(table["status"], "ok")).drop_null().to_numpy()
         return cls(
             model=run.model,
             state=run.state,
             questions=run.questions if is_joint else with_earlier(run.questions, questions),
             appearance=run.appearance,
             chip_metres=run.chip_metres,
-            chip_metres_range=(min(sizes), max(sizes)) if sizes else None,
+            chip_metres_ranges=_ranges_of(np.union1d(sizes, run.chip_sizes)),
         )
 
     @property
@@ -67,12 +67,18 @@ class Binding(BaseModel):
 
     def is_another_size(self, metres: Any) -> Any:
         """Of one chip, or of an array. A size that is not known, or NaN, passes."""
-        smallest, largest = self.chip_metres_range or (self.chip_metres or 0, self.chip_metres or math.inf)
-        return (metres < smallest * (1 - GROUND_SIZE_TOLERANCE)) | (metres * (1 - GROUND_SIZE_TOLERANCE) > largest)
+        is_another = np.full(np.shape(metres), bool(self._size_ranges))
+        for smallest, largest in self._size_ranges:
+            is_another &= (metres < smallest * NEARLY) | (metres * NEARLY > largest)
+        return is_another
 
     def describe_sizes(self) -> str:
-        sizes = self.chip_metres_range or [self.chip_metres or 0]
-        return f"{' to '.join(dict.fromkeys(map(round_metres, sizes)))} m"
+        ranges = [" to ".join(dict.fromkeys(map(round_metres, ends))) for ends in self._size_ranges]
+        return f"{' or '.join(ranges)} m"
+
+    @property
+    def _size_ranges(self) -> list[tuple[float, float]]:
+        return self.chip_metres_ranges or ([(self.chip_metres, self.chip_metres)] if self.chip_metres else [])
 
     def fits_together(self, questions: Iterable[Question]) -> bool:
         """Whether a request's questions leave each other's answers as they were in the run."""
@@ -89,6 +95,12 @@ class Binding(BaseModel):
         if len(appearances) != len(known):
             return False
         return all(given == EIGHT_BIT or given in seen for given, seen in zip(appearances, known, strict=True))
+
+
+def _ranges_of(sizes: np.ndarray) -> list[tuple[float, float]]:
+    """`sizes` are sorted."""
+    runs = np.split(sizes, np.flatnonzero(sizes[1:] > WIDEST_GAP * sizes[:-1]) + 1)
+    return [(float(each[0]), float(each[-1])) for each in runs if len(each)]
 
 
 def wording(question: Question) -> tuple[dict[str, Any], tuple[str, ...]]:

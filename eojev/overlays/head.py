@@ -109,7 +109,7 @@ class Head:
         return np.concatenate([np.array([], np.int64), *digests])
 
     def overlaps_training(self, question: str, rows: pa.Table, run: Manifest) -> np.ndarray:
-        """For each of a question's rows, whether it is a tile that shares ground with one that shaped its answers."""
+        """For each of a question's rows, whether it shares ground with one that shaped its answers."""
         windows = np.concatenate([NO_WINDOWS, *(each.windows for each in self._shaping(question))])
         return overlaps_training(rows, run, self.trained_on(question), windows)
 

@@ -8,6 +8,8 @@ from eojev.overlays.training_ground import NO_WINDOWS
 from eojev.tasks.quantity import CROSS_VALIDATED, QUANTILES
 from eojev.tasks.questions import TaskQuestion
 
+NO_DIGESTS = np.zeros(0, np.int64)
+
 
 class LinearHead(NamedTuple):
     mean: np.ndarray  # [features]
@@ -16,7 +18,8 @@ class LinearHead(NamedTuple):
     residuals: np.ndarray  # of a number: its cross-validated errors, sorted, which spread a prediction over the ranges
     digests: np.ndarray  # of the chips that it learned from
     targets: np.ndarray  # their labels, as option numbers or values
-    windows: np.ndarray = NO_WINDOWS  # where they lie, if they are tiles
+    windows: np.ndarray = NO_WINDOWS  # where they lie, if they are cut from scenes
+    missed: np.ndarray = NO_DIGESTS  # the digests of those that cross-validation got wrong
 
     def outputs(self, features: np.ndarray) -> np.ndarray:
         """`features` are overwritten. A missing value, such as a band with no data on one chip, counts as the mean."""

@@ -108,7 +108,7 @@ class Policy(BaseModel):
             answer: One of the response's `answers`.
         """
         rule, question = self._rule(question_id), self.binding.questions[question_id]
-        if rule.head and answer.get("answered_by") != ANSWERED_BY:
+        if rule.head and _added(answer, "answered_by") != ANSWERED_BY:
             raise InputError(f"the policy certified a head's scores for {question_id!r}, not the model's own answers")
         by_key = distribution(answer)
         if answer["type"] != question.type or set(by_key) != set(question.keys):
@@ -116,7 +116,7 @@ class Policy(BaseModel):
         if isinstance(answer, Answer) and not rule.any_wording and wording(answer.question) != wording(question):
             raise InputError(f"this is not an answer to the policy's question {question_id!r}: its wording differs")
         doubts = rule.doubts(np.array([[by_key[key] for key in question.keys]]), question)
-        return answer.get("accepted", True) and not any(map(np.any, doubts.values()))
+        return _added(answer, "accepted") is not False and not any(map(np.any, doubts.values()))
 
     def check(self, model: DecisionModel, head: Head | None = None) -> None:
         """Raise unless the policy is for a model's answers, in its arithmetic.
@@ -140,17 +140,17 @@ class Policy(BaseModel):
                 found.append(f"the scores of {name!r} came from {_scorer(rule.head)}, and now from {_scorer(now)}")
         return found
 
-    def is_audited(self, name: str, table: pa.Table) -> bool:
+    def is_audited(self, name: str, table: pa.Table, run: Manifest | None) -> bool:
         """Whether `table` holds the very chips that the question's audit was drawn from, and accepts no others."""
         audited = self.rules[name].audited
         rows = of_question(table.select(["question", "chip", "status", "digest", "accepted"]), name)
-        if audited is None or not audited.are(rows):
+        if audited is None or not audited.are(rows, run):
             return False
         is_accepted = rows["accepted"].fill_null(False).to_numpy()
         is_outside = np.isin(rows["chip"].to_numpy(), [*audited.failed, *audited.near_training])
         return not is_accepted[is_outside].any() and is_accepted.sum() <= audited.accepted * (1 + ROUNDING_TOLERANCE)
 
-    def promise(self, name: str, table: pa.Table) -> str:
+    def promise(self, name: str, table: pa.Table, run: Manifest | None) -> str:
         """In a few words, what stands behind a question's accepted answers in `table`."""
         rule = self.rules[name]
         if self.max_error is None or self.confidence is None:
@@ -159,7 +159,7 @@ class Policy(BaseModel):
             return statements.NOT_CERTIFIED
         if rule.audited is None:
             return statements.guarantee_for_unnamed_chips(self.max_error, self.confidence)
-        if self.is_audited(name, table):
+        if self.is_audited(name, table, run):
             return statements.guarantee(self.max_error, self.confidence)
         return statements.CARRIED_OVER
 
@@ -202,6 +202,11 @@ class Policy(BaseModel):
 
 
 PolicyLike = Policy | PathLike
+
+
+def _added(answer: Mapping[str, Any], field: str) -> Any:
+    """What a head or a policy has added to an answer, in this process or on a server."""
+    return answer.get(field, answer.get(f"x_{field}"))
 
 
 def _scorer(head_fingerprint: str | None) -> str:

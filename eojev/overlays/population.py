@@ -41,13 +41,15 @@ class AuditedChips(BaseModel):
     failed: list[int]
     near_training: list[int]
 
-    def are(self, rows: pa.Table) -> bool:
-        return digest_of_chips(rows, self.failed) == self.digest
+    def are(self, rows: pa.Table, run: Manifest | None) -> bool:
+        """`run` is None for rows that are no whole run's."""
+        return run is not None and digest_of_chips(rows, run, self.failed) == self.digest
 
 
-def digest_of_chips(rows: pa.Table, failed: list[int]) -> str:
+def digest_of_chips(rows: pa.Table, run: Manifest, failed: list[int]) -> str:
     """Of one question's rows. It stays the same when the chips that had `failed` are mended."""
     chips = rows["chip"].to_numpy()
     is_counted = (rows["status"].to_numpy() != "nodata") & ~np.isin(chips, failed)
     pixels = rows["digest"].fill_null(0).to_numpy()
-    return short_digest(np.stack([chips, pixels])[:, is_counted].astype("<i8").tobytes())
+    own_words = run.fingerprints.get("rows", "")  # A JSON Lines row can bring its state and its questions.
+    return short_digest(np.stack([chips, pixels])[:, is_counted].astype("<i8").tobytes() + own_words.encode())

@@ -23,7 +23,7 @@ class Scope(BaseModel):
         """`rows` are the usable ones of the audited run."""
         valid_shares = rows["valid_fraction"].fill_null(1).to_numpy()
         least_valid = np.quantile(valid_shares, RARE, method="lower") * VALID_SHARE_TOLERANCE
-        # The next run with that head computes no other features of a network than those which it reads.
-        read = head.vision_features if head else []
+        # The next run with that head computes only the features that it reads.
+        read = [spec for spec in head.features if spec.bands or spec in head.vision_features] if head else []
         familiarity = Familiarity.of(features, rows["chip"].to_numpy(), among=read or features.sizes)
         return cls(least_valid=float(least_valid), familiarity=familiarity)

@@ -53,8 +53,10 @@ def _of_failure(rule: Rule, max_error: float) -> Iterator[str]:
     yield f"cannot certify an error of {percent(max_error)} from {rule.labels:,} labels, so nothing is accepted."
     if rule.more_would_help:
         yield f"It takes about {rule.more_labels:,} more random labels."
+    elif not rule.errors:
+        yield "No label is wrong, but the run has too few chips for that target."
     else:
-        yield "More labels will hardly help, since even the surest answers are wrong too often: teach a head."
+        yield "More labels will hardly help, since too many answers are wrong: teach a head, or allow more error."
     if offer := rule.offer:
         yield (
             f"These labels could certify {percent(offer.max_error)} (--max-error {offer.max_error:g}), "

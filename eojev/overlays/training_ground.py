@@ -1,4 +1,4 @@
-"""The tiles that share ground with those that taught a head. Their answers would flatter it."""
+"""The chips that share ground with those that taught a head. Their answers would flatter it."""
 
 import zlib
 
@@ -9,48 +9,61 @@ import shapely
 
 from eojev.store.manifest import Manifest
 
-NO_WINDOWS = np.zeros((0, 5), np.int64)
+# A window is a row of six numbers: hashes of its imagery and of its CRS, and its bounds in that CRS.
+IMAGERY, CRS, BOUNDS = 0, 1, slice(2, None)
+NO_WINDOWS = np.zeros((0, 6))
 SLIGHT_OVERLAP = 0.01  # of a tile. Reprojected neighbours touch by this much.
 
 
 def windows_of(rows: pa.Table, run: Manifest) -> np.ndarray:
-    """[rows, 5]: each tile's imagery, and its left, top, right and bottom in pixels. Empty if they are no tiles."""
-    if not run.tile:
+    """For each row, or none if they are not cut from scenes. A footprint is a point, as its neighbours touch it."""
+    if not (run.scenes and (run.tile or run.crs)):
         return NO_WINDOWS
-    scenes = rows["scene"].to_numpy()
+    scenes = rows["scene"].fill_null(0).to_numpy()
+    imagery = np.array([_hash(first) for first, *_ in run.view_identities])[scenes]
+    if not run.tile:
+        points = shapely.point_on_surface(shapely.from_wkb(rows["geometry"].to_numpy()))
+        return np.column_stack([imagery, np.full(len(rows), _hash(run.crs)), shapely.bounds(points)])
+    grids = [scene.grid.to_geobox() for scene in run.scenes]
+    origins = np.array([(grid.transform.c, grid.transform.f) for grid in grids])[scenes]
+    pixel_sizes = np.array([(grid.transform.a, grid.transform.e) for grid in grids])[scenes]
     corners = np.column_stack([rows["col"].to_numpy(), rows["row"].to_numpy()])
     sizes = np.array([scene.tile for scene in run.scenes])[scenes]
-    imagery = np.array([zlib.crc32(first.encode()) for first, *_ in run.view_fingerprints])[scenes]
-    return np.column_stack([imagery, corners, corners + sizes]).astype(np.int64)
+    # A little within the edges, so that a neighbour which only touches does not count.
+    ends = origins + pixel_sizes * np.stack([corners + 0.25, corners + sizes - 0.25])
+    crs = np.array([_hash(grid.crs) for grid in grids])[scenes]
+    return np.column_stack([imagery, crs, ends.min(0), ends.max(0)])
 
 
 def overlap_matrix(windows: np.ndarray) -> np.ndarray:
     """[windows, windows], for a few."""
-    imagery, starts, ends = windows[:, 0], windows[:, 1:3], windows[:, 3:]
+    frames, (starts, ends) = windows[:, [IMAGERY, CRS]], np.split(windows[:, BOUNDS], 2, axis=1)
     starts_before_the_end = (starts[:, None] < ends).all(2)
-    return (imagery[:, None] == imagery) & starts_before_the_end & starts_before_the_end.T
+    return (frames[:, None] == frames).all(2) & starts_before_the_end & starts_before_the_end.T
 
 
 def overlaps_training(rows: pa.Table, run: Manifest, digests: np.ndarray, windows: np.ndarray) -> np.ndarray:
     """For each row. The training chips are known by their `windows`, and in this run also by their `digests`."""
-    if not (run.tile and len(rows)):
-        return np.zeros(len(rows), bool)
-    is_training = pc.is_in(rows["digest"], pa.array(digests, pa.int64())).to_numpy()
-    own = windows_of(rows, run)
-    taught = np.unique(np.concatenate([windows, own[is_training]]), axis=0)
     found = np.zeros(len(rows), bool)
-    for imagery in np.intersect1d(taught[:, 0], own[:, 0]):
-        here = np.flatnonzero(own[:, 0] == imagery)
-        found[here] = _overlap(own[here, 1:], taught[taught[:, 0] == imagery, 1:])
-    if run.crs and len(run.scenes) > 1 and is_training.any():
+    own = windows_of(rows, run)
+    if not len(own):
+        return found
+    is_training = pc.is_in(rows["digest"], pa.array(digests, pa.int64())).to_numpy()
+    taught = np.concatenate([windows, own[is_training]])
+    is_from_another_file = ~np.isin(taught[:, IMAGERY], own[:, IMAGERY])
+    for imagery in np.intersect1d(taught[:, IMAGERY], own[:, IMAGERY]):
+        is_here, is_taught_here = own[:, IMAGERY] == imagery, taught[:, IMAGERY] == imagery
+        if imagery not in windows[:, IMAGERY]:  # It holds a training chip, so it is the head's imagery saved again.
+            is_taught_here |= is_from_another_file
+        found[is_here] = _overlap(own[is_here], taught[is_taught_here])
+    if run.tile and run.crs and len(run.scenes) > 1 and is_training.any():
         found |= _overlap_in_a_mosaic(rows, run, is_training)
     return found
 
 
-def _overlap(tiles: np.ndarray, taught: np.ndarray) -> np.ndarray:
-    inner = taught + np.array([0.5, 0.5, -0.5, -0.5])  # so that a neighbour which only touches does not count
-    touched, _ = shapely.STRtree(shapely.box(*inner.T)).query(shapely.box(*tiles.T))
-    return np.isin(np.arange(len(tiles)), touched)
+def _overlap(chips: np.ndarray, taught: np.ndarray) -> np.ndarray:
+    touched, hits = shapely.STRtree(shapely.box(*taught[:, BOUNDS].T)).query(shapely.box(*chips[:, BOUNDS].T))
+    return np.isin(np.arange(len(chips)), touched[chips[touched, CRS] == taught[hits, CRS]])
 
 
 def _overlap_in_a_mosaic(rows: pa.Table, run: Manifest, is_training: np.ndarray) -> np.ndarray:
@@ -66,3 +79,7 @@ def _overlap_in_a_mosaic(rows: pa.Table, run: Manifest, is_training: np.ndarray)
         if (max(scenes[tile], scenes[taught]), min(scenes[tile], scenes[taught])) in neighbours:
             found[tile] |= outlines[tile].intersection(outlines[taught]).area > SLIGHT_OVERLAP * outlines[tile].area
     return found
+
+
+def _hash(value: object) -> int:
+    return zlib.crc32(str(value).encode())

@@ -13,6 +13,7 @@ from eojev.overlays.population import AuditedChips
 from eojev.overlays.rule import Rule
 from eojev.overlays.scope import Scope
 from eojev.store.features import FeatureStore
+from eojev.store.manifest import Manifest
 from eojev.store.table import positions_of, probability_matrix, with_values
 from eojev.tasks.quantity import CONFORMAL, UNAUDITED, UNCALIBRATED, UNCHECKED, Quantity
 
@@ -21,15 +22,18 @@ Doubts = dict[str, np.ndarray]  # the rows that each reason holds for. A row get
 READ_COLUMNS = ["chip", "status", "digest", "answer", "options", "probabilities", "low", "median", "high"]
 
 
-def judged(table: pa.Table, features: FeatureStore, policy: Policy) -> pa.Table:
-    """`table` with `accepted` and `review_reason` filled in, and with conformal intervals for numbers."""
+def judged(table: pa.Table, features: FeatureStore, policy: Policy, run: Manifest | None = None) -> pa.Table:
+    """`table` with `accepted` and `review_reason` filled in, and with conformal intervals for numbers.
+
+    `run` is given where `table` is a whole run's, since only that can be the audited one.
+    """
     least_valid = policy.population.min_valid if policy.population else 0
     about_the_chips = chip_doubts(table, features, policy.binding, policy.scope, least_valid)
     for name, rule in policy.rules.items():
         question = policy.binding.questions[name]
         positions = positions_of(table, name)
         rows = table.select(READ_COLUMNS).take(positions)
-        audited = rule.audited if rule.audited and rule.audited.are(rows) else None
+        audited = rule.audited if rule.audited and rule.audited.are(rows, run) else None
         is_answered = rows["answer"].is_valid().to_numpy()
         is_covered = is_answered if rule.any_wording else is_answered & rows["options"].is_null().to_numpy()
         if not question.number:
@@ -48,12 +52,12 @@ def judged(table: pa.Table, features: FeatureStore, policy: Policy) -> pa.Table:
     return table
 
 
-def with_guarantees(table: pa.Table, policy: Policy) -> pa.Table:
-    """`table` is a whole run's, since only that shows whether these are the audited chips."""
+def with_guarantees(table: pa.Table, policy: Policy, run: Manifest | None = None) -> pa.Table:
     is_accepted = table["accepted"].fill_null(False).to_numpy()
     for name in policy.rules:
         positions = positions_of(table, name)
-        table = with_values(table, positions[is_accepted[positions]], {"guarantee": policy.promise(name, table)})
+        guarantee = policy.promise(name, table, run)
+        table = with_values(table, positions[is_accepted[positions]], {"guarantee": guarantee})
     return table
 
 

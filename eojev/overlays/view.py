@@ -100,7 +100,7 @@ class RunView(ChipIndex):
     def promise(self, question: str) -> str:
         """In a few words, what stands behind the accepted answers to a question that a policy judges."""
         assert self.policy is not None
-        return self.policy.promise(question, self.table)
+        return self.policy.promise(question, self.table, self.manifest)
 
     def refuse_a_lost_head(self) -> None:
         """Without it, its scores would pass for the model's, and its training chips for any others."""
@@ -135,9 +135,9 @@ def overlay(view: View, head: Head | None, policy: Policy | None, labels: pa.Tab
         if head:
             table = head.laid_over(table, view.parts.features)
         if policy:
-            table = judged(table, view.parts.features, policy)
+            table = judged(table, view.parts.features, policy, view.manifest)
     if policy:
-        table = with_guarantees(table, policy)
+        table = with_guarantees(table, policy, view.manifest)
     if len(labels):
         table = with_labels(table, labels)
     return replace(view, table=table, head=head, policy=policy, labels=labels)

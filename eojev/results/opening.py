@@ -7,6 +7,7 @@ from pathlib import Path
 from eojev.core.errors import RunError
 from eojev.core.files import PathLike
 from eojev.overlays.copies import still_valid, stored_head, stored_labels, stored_policy
+from eojev.overlays.verdicts import with_guarantees
 from eojev.overlays.view import overlay
 from eojev.results.handle import Results
 from eojev.store.folder import RunFolder
@@ -48,7 +49,10 @@ def read_results(folder: RunFolder) -> Results:
     # Whatever changes a run deletes its table first, so one that is there is up to date.
     if folder.results_file.exists():
         try:
-            table = with_newer_columns(read_parquet(folder.results_file))
+            stored = read_parquet(folder.results_file)
+            table = with_newer_columns(stored)
+            if policy and "guarantee" not in stored.column_names:
+                table = with_guarantees(table, policy, manifest)
             return bare(table, head=head, policy=policy, labels=labels)
         except RunError:
             log.warning("%s is damaged, so the results are read from the run's parts.", folder.results_file)

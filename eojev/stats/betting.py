@@ -35,14 +35,17 @@ def along_the_sequence(own: np.ndarray, stakes: np.ndarray) -> np.ndarray:
 
 
 def stakes_of_starts(chips: np.ndarray, expected_errors: np.ndarray, max_error: float) -> np.ndarray:
-    """Half goes where the evidence will be strongest if the model's probabilities are true. No label has a say."""
-    even = np.full(len(chips), 1 / len(chips))
+    """No label has a say in them.
+
+    Half goes where the evidence will be strongest if the model's probabilities are true, and a tenth on accepting
+    everything, which is best if they say nothing. The rest is spread evenly.
+    """
     rates = expected_errors / chips
     growth = chips * (rel_entr(rates, max_error) + rel_entr(1 - rates, 1 - max_error)) * (rates < max_error)
-    if not growth.any():
-        return even
     is_promising = growth >= PROMISING * growth.max()
-    return (even + is_promising / is_promising.sum()) / 2
+    stakes = 0.4 / len(chips) + 0.5 * is_promising / is_promising.sum()
+    stakes[-1] += 0.1
+    return stakes
 
 
 def _log_chance(wrong: np.ndarray, chips: np.ndarray, labels: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -82,7 +82,7 @@ def more_labels_needed(tally: Tally, max_error: float, confidence: float) -> int
 
 
 def _certificates(tally: Tally, max_error: float, risk: float) -> Iterator[Certificate]:
-    ruled_out = _mostly_wrong(tally)
+    ruled_out = mostly_wrong(tally)
     classes = int(np.count_nonzero(tally.chips[-1]))
     stakes = stakes_of_starts(tally.chips.sum(1), tally.expected_errors, max_error)
     for left_out in np.unique(ruled_out, axis=0):
@@ -97,7 +97,7 @@ def _certificates(tally: Tally, max_error: float, risk: float) -> Iterator[Certi
             yield Certificate(float(tally.thresholds[at]), tuple(np.flatnonzero(left_out).tolist()), *counts)
 
 
-def _mostly_wrong(tally: Tally) -> np.ndarray:
+def mostly_wrong(tally: Tally) -> np.ndarray:
     """[thresholds, classes]. A class that fails at one threshold must do better to be accepted at a stricter one."""
     is_shown = (2 * tally.errors > tally.labels) & (tally.errors >= FEWEST_ERRORS_TO_RULE_OUT)
     is_shown_here_or_later = np.logical_or.accumulate(is_shown[::-1])[::-1]
@@ -108,4 +108,4 @@ def _stake(left_out: int, classes: int) -> float:
     """The labels that pick a set of classes also test it, so the stakes of all possible sets add up to at most 1."""
     if not left_out:
         return STAKE_ON_ALL_CLASSES
-    return (1 - STAKE_ON_ALL_CLASSES) / 2**left_out / math.comb(classes, left_out)
+    return (1 - STAKE_ON_ALL_CLASSES) * 3 / 4**left_out / math.comb(classes, left_out)

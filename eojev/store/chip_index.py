@@ -55,19 +55,24 @@ class ChipIndex:
         return _hashes([repr((tiling, row, col)) for row, col in corners])
 
     def _imagery(self, rows: pa.Table) -> np.ndarray:
-        """[rows, 2]: of the first and the last view. A view is known by its date or else by its files."""
+        """[rows, 2]: of the views from the first view's sensor, in order, and of any others."""
         run = self.manifest
         if run.scenes:
-            ends = []
-            for scene, fingerprints in zip(run.scenes, run.view_fingerprints, strict=True):
-                dates = scene.dates or [None] * len(fingerprints)
-                ends += [dates[0] or fingerprints[0], dates[-1] or fingerprints[-1]]
-            return _hashes(ends).astype(np.uint16).reshape(-1, 2)[rows["scene"].fill_null(0).to_numpy()]
+            of_scenes = [_views_by_sensor(run, scene, views) for scene, views in enumerate(run.view_identities)]
+            return np.array(list(map(_hashes, of_scenes))).astype(np.uint16)[rows["scene"].fill_null(0).to_numpy()]
         if self.file_digests is None:
             hashes = _hashes([" ".join(run.fingerprints.values())]).repeat(len(rows))
         else:
             hashes = _hashes(pc.utf8_rtrim(self.file_digests.take(rows["chip"]), ".").to_pylist())
-        return np.column_stack([hashes, hashes]).astype(np.uint16)
+        return np.column_stack([hashes, np.zeros(len(rows), np.uint32)]).astype(np.uint16)
+
+
+def _views_by_sensor(run: Manifest, scene: int, identities: list[str]) -> list[str]:
+    """Two renderings of one acquisition count once."""
+    sensors = [rendering.sensor for _, rendering in run.renderings_of(scene)]
+    first = [identity for identity, sensor in zip(identities, sensors, strict=True) if sensor == sensors[0]]
+    others = [identity for identity, sensor in zip(identities, sensors, strict=True) if sensor != sensors[0]]
+    return [" ".join(dict.fromkeys(first)), " ".join(dict.fromkeys(others))]
 
 
 def _hashes(texts: list[str]) -> np.ndarray:

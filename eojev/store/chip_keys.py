@@ -59,11 +59,11 @@ class ChipKeys:
         return (self.place != 0) & (self.place != own.place)
 
     def is_other_imagery(self, own: "ChipKeys") -> np.ndarray:
-        """Adding a view, such as radar, or leaving one out does not make it other imagery."""
+        """Adding the views of another sensor, such as radar, or leaving them out does not make it other imagery."""
         is_known = self.imagery.any(1) | (self.pixels != 0)
         has_the_pixels = (self.pixels != 0) & (self.pixels == own.pixels)
-        is_shared = self.imagery[:, :, None] == own.imagery[:, None, :]
-        has_the_views = is_shared.any(2).all(1) | is_shared.any(1).all(1)
+        (first, others), (own_first, own_others) = self.imagery.T, own.imagery.T
+        has_the_views = (first == own_first) & ((others == own_others) | (others == 0) | (own_others == 0))
         return is_known & ~has_the_pixels & ~has_the_views
 
     def is_other_population(self, own: "ChipKeys") -> np.ndarray:

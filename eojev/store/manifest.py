@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import PurePath
 from typing import Literal
 
@@ -99,13 +100,17 @@ class Manifest(BaseModel):
         return self.scenes[0].tile if self.scenes else None
 
     @property
-    def view_fingerprints(self) -> list[list[str]]:
-        """For each scene, those of its views."""
-        if not self.scenes:
-            return []
-        fingerprints = [self.fingerprints[title] for title, _ in self.renderings]
-        views = len(fingerprints) // len(self.scenes)
-        return [fingerprints[start : start + views] for start in range(0, len(fingerprints), views)]
+    def view_identities(self) -> list[list[str]]:
+        """For each scene and view, its date or else the fingerprint of its files."""
+        found = []
+        for number, scene in enumerate(self.scenes):
+            fingerprints = [self.fingerprints[title] for title, _ in self.renderings_of(number)]
+            found.append([date or files for files, date in zip_longest(fingerprints, scene.dates)])
+        return found
+
+    def renderings_of(self, scene: int) -> list[tuple[str, Rendering]]:
+        views = len(self.renderings) // len(self.scenes)
+        return self.renderings[scene * views : (scene + 1) * views]
 
     @property
     def chip_sizes(self) -> list[float]:

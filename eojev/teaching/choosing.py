@@ -58,8 +58,9 @@ class LabelledQuestion:
     @cached_property
     def overlaps(self) -> np.ndarray | None:
         """Among the compared rows, if they are tiles."""
-        windows = windows_of(self.rows.take(self.compared), self.manifest)
-        return overlap_matrix(windows) if len(windows) else None
+        if not self.manifest.tile:
+            return None
+        return overlap_matrix(windows_of(self.rows.take(self.compared), self.manifest))
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def expected_accuracy(head: Head, view: RunView, labelled: LabelledQuestion, hel
     tested = held_out[~np.isnan(held_out[:, 0])]
     draws = labelled.rows["draw"]
     has_uncertain_labels = pc.any(pc.equal(draws, UNCERTAIN_DRAW)).as_py()
-    if labelled.question.number or not len(tested) or not (has_uncertain_labels or draws.null_count):
+    if labelled.question.number or len(tested) < FEWEST_CHIPS_SCORED or not (has_uncertain_labels or draws.null_count):
         return None
     on_the_run = _sureness_of_other_chips(head, view, labelled)
     if len(on_the_run) < FEWEST_CHIPS_SCORED:

@@ -138,7 +138,8 @@ def _fit_one(labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, hel
     weight = weight / scaling.scale[:, None] / choice.trial.temperature
     bias = bias / choice.trial.temperature
     digests, windows = labelled.rows["digest"].to_numpy(), windows_of(labelled.rows, labelled.manifest)
-    return LinearHead(scaling.mean, weight, bias, residuals, digests, labelled.truth, windows)
+    is_missed = ~np.isnan(held_out[:, 0]) & (held_out.argmax(1) != labelled.truth) & bool(labelled.options)
+    return LinearHead(scaling.mean, weight, bias, residuals, digests, labelled.truth, windows, digests[is_missed])
 
 
 def _with_answers_of(

@@ -6,10 +6,12 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.stats import binom, hypergeom
 
 from eojev.core.errors import InputError
 from eojev.core.features import COLOUR
 from eojev.labels.columns import CANT_TELL, DRAWN_ELSEWHERE, QUEUE_DRAWS, is_drawn_at_random
+from eojev.overlays.linear_head import LinearHead
 from eojev.overlays.view import RunView
 from eojev.stats.sampling import is_lopsided
 from eojev.store.table import option_numbers
@@ -17,6 +19,7 @@ from eojev.trust.answers import Answers
 
 log = logging.getLogger(__name__)
 
+BEYOND_CHANCE = 0.001
 WHY_LEFT_OUT: dict[str | None, str] = {
     **dict.fromkeys(QUEUE_DRAWS, "come from the uncertain or diverse queue, which is biased"),
     DRAWN_ELSEWHERE: "were drawn from another area or folder, or with other filters",
@@ -56,21 +59,46 @@ def mended_since(answers: Answers, sample: np.ndarray, view: RunView) -> np.ndar
 
 def refuse_a_lopsided_sample(answers: Answers, sample: np.ndarray, view: RunView) -> None:
     """A file can call its labels random, and yet hold one corner of a scene, or only its easy chips."""
+    if view.head and view.is_taught(answers.name):
+        _refuse_a_mined_sample(answers, sample, view.head.questions[answers.name])
     store, chips = view.parts.features, answers.column("chip")
     options = option_numbers(answers.rows["answer"], answers.question, answers.rows["options"])
     columns = [answers.rows["probability"].fill_null(0).to_numpy()]
     columns += [options == option for option in np.unique(options)]
+    if view.manifest.tile:
+        columns += [answers.column(name) for name in ("scene", "row", "col")]
     if COLOUR in store.sizes:
         columns += list(np.nan_to_num(store.gather({COLOUR: store.sizes[COLOUR]}, chips).matrices[COLOUR]).T)
     if is_lopsided(columns, sample):
-        raise NoAudit(answers.name, "their chips differ from the others by more than chance, as those of one area do")
+        raise NoAudit(answers.name, "their chips differ from the others by more than chance, in place or in looks")
+
+
+def _refuse_a_mined_sample(answers: Answers, sample: np.ndarray, head: LinearHead) -> None:
+    """Once an audit's mistakes have taught the head, what is left of that audit is its easy part.
+
+    The training chips in the audit are then harder than the rest of the audit, and than the other training chips.
+    """
+    is_drawn = is_drawn_at_random(answers.trained)
+    if not is_drawn.any() or sample.all() or not sample.any():
+        return
+    is_missed = np.isin(answers.trained["digest"].to_numpy(), head.missed)
+    drawn, missed = is_drawn.sum(), np.count_nonzero(is_missed & is_drawn)
+    labelled = answers.where(sample)
+    errors = np.count_nonzero(option_numbers(labelled.rows["answer"], answers.question) != labelled.truth())
+    generous_rate = min(2 * (errors + 1) / sample.sum(), 1)
+    chance_like_the_audit = binom.sf(missed - 1, drawn, generous_rate)
+    chance_like_the_others = 0 if is_drawn.all() else hypergeom.sf(missed - 1, len(is_drawn), is_missed.sum(), drawn)
+    if max(chance_like_the_audit, chance_like_the_others) < BEYOND_CHANCE:
+        why = f"{drawn:,} of its hard chips have since taught the head, so the rest would flatter it"
+        raise NoAudit(answers.name, why, "Draw a new one, with `eojev review --random N --seed 1`")
 
 
 def _refuse_blanks(answers: Answers) -> None:
     blank = answers.rows["id"].filter(is_drawn_at_random(answers.rows) & ~answers.is_labelled)
     if len(blank):
         why = f"{len(blank):,} drawn chips were left blank, such as {blank[0]}"
-        raise NoAudit(answers.name, why, f'Label each, if only with "{CANT_TELL}"')
+        remedy = f'Label each, if only with "{CANT_TELL}". If the audit never got to them, delete their lines'
+        raise NoAudit(answers.name, why, remedy)
 
 
 def _why_left_out(draws: pa.ChunkedArray) -> list[str]:

@@ -146,7 +146,7 @@ def _audited_rule(view: RunView, audit: Audit, held_back: np.ndarray, max_error:
     learned = _learned_chips(answers, view)
     near_training = np.union1d(answers.trained["chip"], answers.near_training["chip"])
     audited = AuditedChips(
-        digest=digest_of_chips(of_question(view.table, answers.name), audit.failed),
+        digest=digest_of_chips(of_question(view.table, answers.name), view.manifest, audit.failed),
         accepted=round(rule.coverage * len(answers.rows)) + len(learned),
         failed=audit.failed,
         near_training=np.setdiff1d(near_training, learned).tolist(),

@@ -1,13 +1,13 @@
 """From a random audit to one question's rule."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from eojev.overlays.rule import Offer, Rule
 from eojev.stats.temperature import top_probability
-from eojev.stats.threshold import Tally, certify, least_certifiable_error, more_labels_needed
+from eojev.stats.threshold import Tally, certify, least_certifiable_error, more_labels_needed, mostly_wrong
 
 
 def threshold_rule(
@@ -35,7 +35,7 @@ def threshold_rule(
         return Rule(
             certified=True,
             threshold=certificate.threshold,
-            ruled_out=[key for option, key in enumerate(keys or ()) if option in certificate.ruled_out],
+            ruled_out=_keys_of(certificate.ruled_out, keys),
             coverage=certificate.chips / chips,
             labels=labels,
             accepted_labels=certificate.labels,
@@ -46,7 +46,18 @@ def threshold_rule(
     if reachable := least_certifiable_error(tally, max_error, confidence):
         error, certificate = reachable
         offer = Offer(max_error=error, coverage=certificate.chips / chips)
-    return Rule(labels=labels, more_labels=more, more_would_help=more is not None, offer=offer)
+    return Rule(
+        ruled_out=_keys_of(np.flatnonzero(mostly_wrong(tally)[-1]), keys),
+        labels=labels,
+        errors=int(tally.errors[-1].sum()),
+        more_labels=more,
+        more_would_help=more is not None,
+        offer=offer,
+    )
+
+
+def _keys_of(options: Iterable[int], keys: Sequence[str] | None) -> list[str]:
+    return [keys[option] for option in options] if keys else []
 
 
 def fixed_rule(probabilities: np.ndarray, threshold: float) -> Rule:

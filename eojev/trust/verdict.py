@@ -27,7 +27,9 @@ class Verdict(NamedTuple):
 def verdict_on(findings: Findings, metrics: Metrics) -> Verdict:
     view, name = findings.view, findings.judged.name
     policy = view.policy if view.policy and name in view.policy.rules else None
-    is_certified = policy is not None and policy.rules[name].certified and policy.is_audited(name, view.table)
+    is_certified = (
+        policy is not None and policy.rules[name].certified and policy.is_audited(name, view.table, view.manifest)
+    )
     facts = {"Mapped": _what_was_mapped(findings), "Imagery": _imagery(findings, policy, is_certified)}
     if findings.judged.question.number:
         headline = _number_headline(findings, metrics, policy if is_certified else None)
@@ -58,7 +60,12 @@ def _headline(findings: Findings, policy: Policy | None, is_certified: bool) -> 
     if is_certified:
         error, confidence = statements.percent(policy.max_error), statements.percent(policy.confidence)
         return f"{accepted} and can be used. With {confidence} confidence, at most {error} of those are wrong."
-    return f"This map is not certified. {accepted}, but {policy.promise(name, findings.view.table)}."
+    if policy.rules[name].audited is None:
+        return (
+            f"{accepted}, by a policy that does not record which imagery was audited. Unless it was this, the policy "
+            "is carried over and unaudited. Calibrate again to get a certificate."
+        )
+    return f"This map is not certified. {accepted}, but {statements.CARRIED_OVER}."
 
 
 def _number_headline(findings: Findings, metrics: Metrics, certified_by: Policy | None) -> str:

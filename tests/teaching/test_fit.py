@@ -33,7 +33,8 @@ def labelled(tmp_path_factory):
 
 def assert_alike(head, other, **tolerance):
     for name, own in head.questions.items():
-        for tensor, theirs in zip(own, other.questions[name], strict=True):
+        # A refit that skips cross-validation does not know which labels that would miss.
+        for tensor, theirs in zip(own._replace(missed=()), other.questions[name]._replace(missed=()), strict=True):
             assert tensor == pytest.approx(theirs, **tolerance), name
 
 

@@ -93,7 +93,8 @@ def test_labels_of_another_folder_are_refused():
 def test_labels_hold_for_the_same_imagery_in_another_file_or_rendering_or_with_another_view():
     labels = labelled_copy(scene_run("may", GRID), ".csv")
     saved_again = write_raster(Path("packed.tif"), paint(GRID), compress="deflate")
-    two_views = {"optical": "may.tif", "other": write_raster(Path("other.tif"), paint(GRID, 1))}
+    radar = write_raster(Path("radar.tif"), paint(GRID, 1)[:2] / np.float32(-10), names=["VV", "VH"])
+    two_views = {"optical": "may.tif", "radar": radar}
     for results in (run(saved_again, "a"), run("may.tif", "b", range="0,220"), run(two_views, "c")):
         assert eojev.evaluate(results, labels)["colour"]["labels"] == 81
 
@@ -135,10 +136,57 @@ def test_an_audit_with_blanks_is_refused_until_they_are_filled(route):
     assert eojev.calibrate("run").rules["colour"].labels == 100
 
 
-def test_an_audit_may_stop_before_the_end_of_its_list():
-    results = scene_run("run", GRID)
-    listed = {id: label if at < 60 else "" for at, (id, label) in enumerate(sample_of(TRUTH, 80).items())}
-    assert eojev.calibrate(results, label_file(listed)).rules["colour"].labels == 60
+def test_blanks_that_were_sorted_to_the_end_are_still_blanks():
+    listed = {id: label if at < 60 else "" for at, (id, label) in enumerate(sample_of(TRUTH, 70).items())}
+    with pytest.raises(DecisionError, match="10 drawn chips were left blank"):
+        eojev.calibrate(scene_run("run", GRID), label_file(listed))
+
+
+def test_half_of_a_scene_is_no_sample_of_it_even_where_it_looks_the_same():
+    grid = layout("RGB", 20, 20)
+    west = sample_of(truth_of(grid[:, :10]), 100)
+    with pytest.raises(DecisionError, match="more than chance"):
+        eojev.calibrate(scene_run("run", grid), label_file(west))
+
+
+def test_an_audit_whose_mistakes_taught_the_head_cannot_certify_it():
+    grid = layout("RGB", 30, 30)
+    results, truth = scene_run("run", grid), truth_of(grid)
+    truth |= {id: "blue" if label == "red" else "red" for id, label in sample_of(truth, 170, seed=1).items()}
+    taught, audit = sample_of(truth, 300, seed=2), sample_of(truth, 300, seed=3)
+
+    def answers_of_a_head(labels):
+        return frame(eojev.apply(results, head=eojev.teach(results, labels, features=["colour"])))["answer"]
+
+    answers_of_a_head(dict(list(audit.items())[:100]))
+    assert eojev.calibrate("run", label_file(audit)).rules["colour"].labels == 200
+    answers = answers_of_a_head(taught)
+    answers_of_a_head(taught | {id: label for id, label in audit.items() if label != answers[id]})
+    with pytest.raises(DecisionError, match="have since taught the head"):
+        eojev.calibrate("run", label_file(audit))
+
+
+def test_rows_with_the_audited_pictures_and_other_words_are_other_chips():
+    def rows_run(name, state):
+        lines = []
+        for number, letter in enumerate(GRID.flat[:30]):
+            image = write_raster(Path(f"{number}.png"), paint([[letter]], number), crs=None)
+            label = truth_of(np.array([[letter]]))["r0_c0"]
+            lines.append(json.dumps({"images": [str(image)], "state": state, "answer": {"colour": label}}))
+        Path(f"{name}.jsonl").write_text("\n".join(lines))
+        return run(f"{name}.jsonl", name, tile=None)
+
+    policy = eojev.calibrate(rows_run("day", "By day."))
+    assert eojev.apply("day", policy=policy).promise("colour") == GUARANTEE
+    assert eojev.apply(rows_run("night", "At night."), policy=policy).promise("colour") == statements.CARRIED_OVER
+
+
+def test_labels_of_a_pair_of_dates_are_for_that_pair_in_that_order():
+    may, august = (write_raster(Path(f"{seed}.tif"), paint(GRID, seed)) for seed in (0, 1))
+    labels = labelled_copy(run({"pre": may, "post": august}, "pair"), ".csv")
+    for number, source in enumerate([{"pre": august, "post": may}, may, august]):
+        with pytest.raises(DecisionError, match="other imagery"):
+            eojev.evaluate(run(source, f"other-{number}"), labels)
 
 
 class FailingOnAlgae(ChannelModel):

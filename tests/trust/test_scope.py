@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from affine import Affine
 
 import eojev
@@ -116,6 +117,8 @@ def test_accepts_refuses_the_answer_to_another_question_with_the_same_options():
     questions = TASK["questions"] | {"darkest": TASK["questions"]["colour"] | {"instructions": "Which is darkest?"}}
     answers = ChannelModel().system_one(TASK["state"], questions, [paint([["R"]])])["answers"]
     assert policy.accepts("colour", answers["colour"])
+    assert not policy.accepts("colour", answers["colour"] | {"x_accepted": False})
+    assert yaml.safe_load(yaml.safe_dump(answers)) == answers
     with pytest.raises(DecisionError, match="its wording differs"):
         policy.accepts("colour", answers["darkest"])
 
@@ -168,6 +171,34 @@ def test_tiles_that_overlap_the_training_chips_do_not_judge_the_head(stride):
     is_training_chip = judged["digest"].isin(head.trained_on("colour"))
     assert not judged["accepted"][overlaps & ~is_training_chip].any()
     assert judged["accepted"][~overlaps].mean() > 0.9
+
+
+def test_the_training_ground_is_known_in_a_crop_of_the_same_date_and_under_footprints():
+    grid = layout("RGB", 6, 12)
+    taught = run(write_raster(Path("whole_20240501.tif"), paint(grid)), "taught")
+    head = eojev.teach(taught, truth_of(grid[:, :6]), features=["colour"])
+    crop = write_raster(
+        Path("crop_20240501.tif"), paint(grid)[:, :, 1:89], transform=NORTH_UP @ Affine.translation(1, 0)
+    )
+    plots = write_vector(Path("plots.gpkg"), [pixel_box(left, 11, left + 2, 13) for left in (3, 11, 75)])
+    later = write_raster(Path("later_20240801.tif"), paint(grid, 1))
+    for name, source, options, left_out in [
+        ("a", crop, {}, 36),
+        ("b", crop, {"features": plots}, 2),
+        ("c", later, {}, 0),
+    ]:
+        results = run(source, name, head=head, **options)
+        assert eojev.evaluate(results, frame(results)["answer"].to_dict())["colour"].get("trained_on", 0) == left_out
+
+
+def test_a_size_between_two_audited_ones_is_another_size():
+    def scene(metres):
+        return write_raster(Path(f"{metres}.tif"), paint(GRID, metres), transform=NORTH_UP @ Affine.scale(metres / 10))
+
+    policy = eojev.calibrate(run([scene(1), scene(30)], "both"), threshold=0.5)
+    assert frame(run(scene(30), "coarse", policy=policy))["accepted"].all()
+    with pytest.raises(DecisionError, match="was 8 or 240 m, now 80 m"):
+        run(scene(10), "between", policy=policy)
 
 
 def test_a_tile_of_the_next_scene_in_a_mosaic_overlaps_too():
