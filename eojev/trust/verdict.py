@@ -135,7 +135,8 @@ def _number_facts(findings: Findings, metrics: Metrics) -> Iterator[tuple[str, s
     for key in ("mean", "total"):
         if figure := findings.totals.get(key):
             estimate, low, high = (f"{figure[part]:,.1f}" for part in ("estimate", "low", "high"))
-            yield key.title(), f"{estimate} {findings.totals[f'{key}_unit']}, with 95% confidence from {low} to {high}."
+            interval = f", with 95% confidence from {low} to {high}" if low != high else ""
+            yield key.title(), f"{estimate} {findings.totals[f'{key}_unit']}{interval}."
 
 
 def _in_unit(findings: Findings, value: object) -> str:

@@ -77,7 +77,7 @@ def test_a_resumed_run_keeps_its_arithmetic(run, checkpoint, without_record, loa
     model = eojev.load(checkpoint) if loaded else checkpoint
     resumed = run("run", model)
     assert resumed.manifest.model.arithmetic == FLOAT32
-    assert np.array_equal(probabilities(resumed), exact)
+    np.testing.assert_array_equal(probabilities(resumed), exact)
     assert not loaded or model.arithmetic == BFLOAT16
 
 
