@@ -98,7 +98,9 @@ class OverlaidModel(DecisionModel):
 
     def _completed(self, request: Mapping[str, Any]) -> dict[str, Any]:
         given = request.get("images")
-        images = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+        if given is None:
+            given = []
+        images = list(given) if isinstance(given, list | tuple) else [given]
         scenes = open_files_among(images)
         for at, scene in scenes.items():
             images[at] = Sighting.of_scene(scene, self.task.features)
