@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, cast, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.errors import RequestError
 from d3_runtime.protocol.images import ImageReader, read_images
 from d3_runtime.protocol.request import Request, parse_request
-from d3_runtime.protocol.stopping import IsWanted, always
+from d3_runtime.protocol.stopping import IsWanted
 
 if TYPE_CHECKING:
     import torch
@@ -88,7 +88,11 @@ class DecisionModel(ABC):
                 raise type(error)(f"request {index}: {error}" if len(given) > 1 else str(error)) from None
         if permutation_average:
             parsed = [request.in_both_orders() for request in parsed]
-        return cast("list[Response]", self.decide_while_wanted(parsed, [always] * len(parsed)))
+        return self._responses(parsed)
+
+    def _responses(self, requests: Sequence[Request]) -> list[Response]:
+        pairs = zip(requests, self.logits(requests), strict=True)
+        return [respond(self.name, request, logits) for request, logits in pairs]
 
     def decide_while_wanted(self, requests: Sequence[Request], wanted: Sequence[IsWanted]) -> list[Response | None]:
         """As `decide`, for requests whose callers may leave. Work on such a request ends, and the others go on."""

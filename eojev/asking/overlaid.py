@@ -1,7 +1,7 @@
 """A model with a head, a policy or both. Its answers go through the same functions as the rows of a run."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -95,6 +95,9 @@ class OverlaidModel(DecisionModel):
             None if response is None else self._completed_response(response, request, match, rows.get(number, {}))
             for number, (response, request, match) in enumerate(zip(responses, requests, matches, strict=True))
         ]
+
+    def _responses(self, requests: Sequence[Request]) -> list[Response]:
+        return cast("list[Response]", self.decide_while_wanted(requests, [lambda: True] * len(requests)))
 
     def _completed(self, request: Mapping[str, Any]) -> dict[str, Any]:
         given = request.get("images")
