@@ -2,12 +2,11 @@ import functools
 import http.server
 import os
 import threading
-from unittest import mock
 
 import pytest
 
-from d3_runtime.checkpoints import tokens
 from tests.support.checkpoints import SHAPES, import_stock_qwen_without_fla, variant, write_checkpoint
+from tests.support.tokenizers import reading_tokenizers_once
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -36,16 +35,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def tokenizers_are_read_once():
-    """The real vocabulary takes seconds to read, and most checkpoints here are links to the same files."""
-    read, known = tokens._load_tokenizer, {}
-
-    def read_once(checkpoint, default_class):
-        files = tuple(sorted(path.resolve() for path in checkpoint.folder.glob("tokenizer*.json")))
-        if (files, default_class) not in known:
-            known[files, default_class] = read(checkpoint, default_class)
-        return known[files, default_class]
-
-    with mock.patch.object(tokens, "_load_tokenizer", read_once):
+    with reading_tokenizers_once():
         yield
 
 

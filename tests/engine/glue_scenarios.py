@@ -7,6 +7,7 @@ from transformers.pipelines import PIPELINE_REGISTRY
 import eojev
 from tests.engine.cases import picture, request
 from tests.support.checkpoints import import_stock_qwen_without_fla
+from tests.support.tokenizers import reading_tokenizers_once
 
 REQUEST = request(images=[picture(90, 60)])
 HAS_STOCK_TASK = "decision" in PIPELINE_REGISTRY.supported_tasks
@@ -14,6 +15,7 @@ EXACT = {"dtype": "float32"}
 
 
 def register():
+    reading_tokenizers_once().start()
     import_stock_qwen_without_fla()
     eojev.register()
     eojev.register()
