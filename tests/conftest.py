@@ -2,6 +2,7 @@ import functools
 import http.server
 import os
 import threading
+from unittest import mock
 
 import pytest
 
@@ -36,6 +37,13 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def tokenizers_are_read_once():
     with reading_tokenizers_once():
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def transformers_stays_stock():
+    """It is the oracle of other tests, and `register` cannot be undone."""
+    with mock.patch("d3_runtime.register", side_effect=AssertionError("register only in a process of its own")):
         yield
 
 

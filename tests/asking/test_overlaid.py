@@ -74,22 +74,6 @@ def test_the_model_is_asked_only_what_the_head_does_not_answer(model):
     assert (answers["bright"]["accepted"], answers["bright"]["review_reason"]) == (False, reasons.NOT_COVERED)
 
 
-def test_a_head_on_the_models_hidden_state_answers_as_in_a_run_and_through_the_pipeline(checkpoint):
-    from transformers import pipeline
-
-    model, grid = eojev.load(checkpoint, dtype="float32"), layout("RGB", 3, 3)
-    head = eojev.teach(scene_run("taught", grid, model=model), truth_of(grid), features=["hidden"])
-    policy = eojev.calibrate(eojev.apply("taught", head=head), threshold=0.0)
-    expected = frame(run(chip_file("G").parent, "run", tile=None, model=model, head=head))["probabilities"].iloc[0]
-    eojev.register()
-    decide = pipeline("decision", model=str(checkpoint), head=head, policy=policy)
-    answer = decide(str(chip_file("G")))["answers"]["colour"]
-    assert list(answer["probabilities"].values()) == pytest.approx(expected, abs=1e-3)
-    assert (answer["accepted"], answer["guarantee"]) == (True, statements.UNCERTIFIED)
-    with pytest.raises(DecisionError, match="ask as its run did"):
-        decide(str(chip_file("G")), state="Another state.", questions=TASK["questions"])
-
-
 def test_what_does_not_fit_is_refused(model):
     overlays = head_and_policy(["colour", "last"])
     with pytest.raises(DecisionError, match="now from the model itself"):

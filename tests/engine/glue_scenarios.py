@@ -83,6 +83,10 @@ def pipeline_of_loaded_model(name):
     return pipeline("decision", model=eojev.load(name, device="cpu", **EXACT))(**REQUEST)
 
 
+def pipeline_with_overlays(folder, overlays, image, fields):
+    return pipeline("decision", model=folder, **overlays)(image, **fields)
+
+
 def stock_classes(folder):
     model_class = type(AutoModel.from_pretrained(folder)).__name__
     if not HAS_STOCK_TASK:

@@ -1,15 +1,21 @@
 """`register` changes transformers for the whole process, so these tests run in a process of their own."""
 
+import functools
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
 
+import eojev
+from eojev.overlays import statements
 from tests.conftest import SMOLVLM
 from tests.engine import glue_scenarios as scenarios
 from tests.engine.cases import largest_difference
 from tests.support.checkpoints import variant, without_code_pointers
+from tests.support.landscape import frame, layout, paint, run, truth_of
+from tests.support.models import TASK
+from tests.support.scenes import write_raster
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +76,7 @@ def test_the_call_forms_and_attributes_of_the_authors_model(registered, publishe
     ],
 )
 def test_an_option_is_honoured_or_refused(registered, published, options, message):
-    with pytest.raises(scenarios.eojev.DecisionError, match=message):
+    with pytest.raises(eojev.DecisionError, match=message):
         registered(scenarios.load, published, options)
 
 
@@ -83,6 +89,25 @@ def test_the_arithmetic_reaches_the_engine(registered, published):
 def test_a_loaded_model_goes_into_a_pipeline(registered, smolvlm):
     response = registered(scenarios.pipeline_of_loaded_model, SMOLVLM)
     assert largest_difference(response["answers"], smolvlm.decide([scenarios.REQUEST])[0]["answers"]) < 1e-4
+
+
+def test_a_head_on_the_hidden_state_answers_in_a_pipeline_as_in_a_run(registered, published, model, tmp_path):
+    grid = layout("RGB", 3, 3)
+    taught = run(write_raster(tmp_path / "scene.tif", paint(grid)), tmp_path / "taught", model=model)
+    head = eojev.teach(taught, truth_of(grid), features=["hidden"])
+    policy = eojev.calibrate(eojev.apply(taught, head=head), threshold=0.0)
+    overlays = {"head": tmp_path / "head.safetensors", "policy": tmp_path / "policy.json"}
+    head.save(overlays["head"])
+    policy.save(overlays["policy"])
+    chip = write_raster(tmp_path / "chips/green.tif", paint([["G"]], seed=5))
+    expected = frame(run(chip.parent, tmp_path / "run", tile=None, model=model, head=head))["probabilities"].iloc[0]
+
+    ask = functools.partial(registered, scenarios.pipeline_with_overlays, published, overlays, str(chip))
+    answer = ask({})["answers"]["colour"]
+    assert list(answer["probabilities"].values()) == pytest.approx(expected, abs=1e-3)
+    assert (answer["accepted"], answer["guarantee"]) == (True, statements.UNCERTIFIED)
+    with pytest.raises(eojev.DecisionError, match="ask as its run did"):
+        ask({"state": "Another state.", "questions": TASK["questions"]})
 
 
 def test_other_checkpoints_load_as_before(registered, checkpoint, tmp_path):
@@ -101,5 +126,5 @@ def test_saving_writes_the_layout_and_no_code(registered, published, checkpoint,
 
 def test_a_refusal_is_not_swallowed_by_the_pipeline(registered, checkpoint, tmp_path):
     variant(checkpoint, tmp_path, decision_config={"attention_mode": "prefix_causal"})
-    with pytest.raises(scenarios.eojev.DecisionError, match="prefix_causal"):
+    with pytest.raises(eojev.DecisionError, match="prefix_causal"):
         registered(scenarios.save_pipeline, str(tmp_path), str(tmp_path / "out"))
