@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 import eojev
 from benchmarks import one_look
@@ -38,27 +39,35 @@ def cut_chips(name: str, scene: str, folder: Path) -> None:
 
 def split(eurosat: Path, work: Path) -> None:
     """Into chips to teach on, to audit and to meet later. Of the last, also slivers and ones with a painted cloud."""
-    rng, (rows, columns) = np.random.default_rng(0), np.indices((SIDE, SIDE))
+    rng = np.random.default_rng(0)
     for kind in sorted(path for path in eurosat.iterdir() if path.is_dir()):
         for number, path in enumerate(sorted(kind.glob("*.jpg"))):
             folder = work / ("taught" if number < 50 else "audited" if number < 150 else "met/new EuroSAT") / kind.name
             folder.mkdir(parents=True, exist_ok=True)
             (folder / path.name).write_bytes(path.read_bytes())
             if 150 <= number < 170:
-                pixels, (row, column) = np.asarray(Image.open(path)), rng.integers(16, 48, 2)
-                cloud = np.exp(-((((rows - row) ** 2 + (columns - column) ** 2) / 18**2) ** 2))[..., None]
-                changed = {
-                    "sliver": np.dstack([pixels, 255 * (columns < 8)]),
-                    "painted cloud": pixels * (1 - cloud) + 245 * cloud,
-                }
-                for name, values in changed.items():
+                for name, values in spoiled(np.asarray(Image.open(path)), rng).items():
                     (work / "met" / name).mkdir(exist_ok=True)
                     Image.fromarray(values.astype(np.uint8)).save(work / "met" / name / f"{path.stem}.png")
 
 
+def spoiled(pixels: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Each cloud hides about a quarter of the chip."""
+    rows, columns = np.indices((SIDE, SIDE))
+    row, column = rng.integers(16, 48, 2)
+    noise = gaussian_filter(rng.normal(size=(SIDE, SIDE)), 8, mode="wrap")
+    noise += 0.15 * gaussian_filter(rng.normal(size=(SIDE, SIDE)), 2)
+    opacities = {
+        "round cloud": np.exp(-((np.hypot(rows - row, columns - column) / 18) ** 4)),
+        "ragged cloud": np.clip(0.5 + 1.5 * (noise - np.quantile(noise, 0.75)) / noise.std(), 0, 1),
+    }
+    clouds = {name: pixels + opacity[..., None] * (245.0 - pixels) for name, opacity in opacities.items()}
+    return {"sliver": np.dstack([pixels, 255 * (columns < 8)]), **clouds}
+
+
 def held_back(work: Path) -> None:
     taught = finished(work / "taught-run", work / "taught", "landcover", fast=True)
-    for title, features in [("the fast pass and colour", ["fast"]), ("colour alone, as with a server", ["colour"])]:
+    for title, features in [("the fast pass too", ["fast"]), ("colour and texture, as with a server", ["colour"])]:
         options = {"task": "landcover", "model": small(), "head": eojev.teach(taught, features=features)}
         audited = eojev.run(work / "audited", out=work / f"audited-{features[0]}", **options)
         policy = eojev.calibrate(audited, max_error=0.3)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from d3_runtime import Picture
-from eojev.core.features import COLOUR, FeatureSpec
+from eojev.core.features import FeatureSpec
 from eojev.imagery.grids import side_metres
 from eojev.imagery.rendering import EIGHT_BIT
 from eojev.imagery.scene import Scene
-from eojev.imagery.statistics import colour_statistics
+from eojev.imagery.statistics import picture_statistics
 from eojev.imagery.whole import whole_picture_and_mask
 from eojev.sources.chip import Chip
 
@@ -50,7 +50,7 @@ def with_statistics(chip: Chip, wanted: Collection[FeatureSpec], view_names: Seq
         return chip
     valid = _valid_in_all(sightings)
     valid_fraction = 1.0 if valid is None else float(valid.mean())
-    features = {COLOUR: colour_statistics([each.pixels for each in sightings], valid if valid_fraction else None)}
+    features = picture_statistics([each.pixels for each in sightings], valid if valid_fraction else None)
     by_view = dict(zip(view_names, sightings, strict=False))
     for spec in wanted:
         # Two dates have the same bands, so the view that is named after the source comes first.

@@ -7,7 +7,7 @@ from d3_runtime import FEATURE_TAPS
 
 @dataclass(frozen=True)
 class FeatureSpec:
-    kind: str  # colour, bands, answers, or one that a model gives: early, last, fast, hidden
+    kind: str  # colour, texture, bands, answers, or one that a model gives: early, last, fast, hidden
     question: str | None = None  # of hidden and answers
     source: str | None = None  # of bands, where the sources have names
     bands: tuple[str, ...] = ()
@@ -52,3 +52,4 @@ class FeatureSpec:
 
 
 COLOUR = FeatureSpec("colour")
+TEXTURE = FeatureSpec("texture")

@@ -9,35 +9,43 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from eojev.core.features import COLOUR, FeatureSpec
+from eojev.core.features import COLOUR, TEXTURE, FeatureSpec
 from eojev.stats.novelty import FOLDS, KnownChips, usual_limit
-from eojev.store.features import FeatureStore
+from eojev.store.features import FeatureBlock, FeatureStore
 
 MOST_KNOWN_CHIPS = 600
 FEWEST_KNOWN_CHIPS = 2 * FOLDS
-SHARE_HELD_BACK = 0.015  # of further chips like the known ones, by all checks together
+SHARE_HELD_BACK = 0.02  # at most, of further chips like the known ones, by all checks together
 BEST_KINDS_FIRST = ("last", "fast", "early", "bands")
 
 
 class FeatureCheck(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    feature: FeatureSpec
+    features: list[FeatureSpec]  # side by side
+    sizes: list[int]
     limit: float  # on a chip's novelty
     tensors: str = Field(repr=False)  # those of `KnownChips`, as safetensors in base64
 
     @classmethod
-    def of(cls, feature: FeatureSpec, known: np.ndarray, share_held_back: float) -> "FeatureCheck":
+    def of(cls, block: FeatureBlock, share_held_back: float) -> "FeatureCheck":
+        known = block.joined(block.matrices)
         arrays = {name: np.ascontiguousarray(array) for name, array in KnownChips.of(known)._asdict().items()}
-        tensors = base64.b64encode(safetensors.numpy.save(arrays)).decode()
-        return cls(feature=feature, limit=usual_limit(known, share_held_back), tensors=tensors)
+        return cls(
+            features=list(block.matrices),
+            sizes=[matrix.shape[1] for matrix in block.matrices.values()],
+            limit=usual_limit(known, share_held_back),
+            tensors=base64.b64encode(safetensors.numpy.save(arrays)).decode(),
+        )
 
     @model_validator(mode="after")
     def _can_be_read(self) -> Self:
         try:
-            _ = self.known
+            size = len(self.known.mean)
         except (safetensors.SafetensorError, TypeError):
             raise ValueError("its tensors cannot be read") from None
+        if (len(self.sizes), sum(self.sizes)) != (len(self.features), size):
+            raise ValueError("its sizes do not fit its features and tensors")
         return self
 
     @property
@@ -59,10 +67,10 @@ class FeatureCheck(BaseModel):
         return self.known.is_shifted(sums, counts)
 
     def _blocks(self, store: FeatureStore, chips: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """A chip that lacks the feature is passed over."""
-        for block in store.blocks({self.feature: len(self.known.mean)}, chips):
-            having = block.rows(block.has([self.feature]))
-            yield having.chips, having.matrices[self.feature]
+        """A chip that lacks one of the features is passed over."""
+        for block in store.blocks(dict(zip(self.features, self.sizes, strict=True)), chips):
+            having = block.rows(block.has(self.features))
+            yield having.chips, np.hstack([having.matrices[spec] for spec in self.features])
 
 
 class Familiarity(BaseModel):
@@ -74,17 +82,22 @@ class Familiarity(BaseModel):
 
     @classmethod
     def of(cls, store: FeatureStore, chips: np.ndarray, among: Collection[FeatureSpec]) -> "Familiarity":
-        """By the best of the features `among`, and by colour, which is all that a served model leaves to go by."""
+        """By the best of the features `among`, and by colour and texture, which are all that a served model leaves.
+
+        Colour alone is for the chips of earlier releases, which have no texture.
+        """
         some = np.sort(np.random.default_rng(0).permutation(np.unique(chips))[:MOST_KNOWN_CHIPS])
-        sizes = {spec: store.sizes[spec] for spec in [*_best_of(among), COLOUR] if spec in store.sizes}
-        block = store.gather(sizes, some)
-        known = {spec: block.rows(block.has([spec])).joined([spec]) for spec in sizes}
-        known = {spec: matrix for spec, matrix in known.items() if len(matrix) >= FEWEST_KNOWN_CHIPS}
-        return cls(checks=[FeatureCheck.of(spec, each, SHARE_HELD_BACK / len(known)) for spec, each in known.items()])
+        blocks = [_known_block(store, [spec], some) for spec in _best_of(among)]
+        colour = _known_block(store, [COLOUR], some)
+        with_texture = _known_block(store, [COLOUR, TEXTURE], some)
+        # A stored run that was resumed has texture for only some chips, such as those at its edges.
+        blocks += [colour, with_texture] if len(with_texture.chips) == len(colour.chips) else [colour]
+        blocks = [block for block in blocks if len(block.chips) >= FEWEST_KNOWN_CHIPS]
+        return cls(checks=[FeatureCheck.of(block, SHARE_HELD_BACK / len(blocks)) for block in blocks])
 
     @property
     def features(self) -> list[FeatureSpec]:
-        return [check.feature for check in self.checks]
+        return list(dict.fromkeys(spec for check in self.checks for spec in check.features))
 
     def is_unfamiliar(self, chips: np.ndarray, store: FeatureStore) -> np.ndarray:
         found = [check.unfamiliar_chips(store) for check in self.checks]
@@ -100,6 +113,14 @@ class Familiarity(BaseModel):
 @functools.lru_cache(maxsize=16)
 def _decoded(tensors: str) -> KnownChips:
     return KnownChips(**safetensors.numpy.load(base64.b64decode(tensors)))
+
+
+def _known_block(store: FeatureStore, specs: list[FeatureSpec], chips: np.ndarray) -> FeatureBlock:
+    """Of those of `chips` that have all of `specs`."""
+    if any(spec not in store.sizes for spec in specs):
+        return FeatureBlock(chips[:0], {})
+    block = store.gather({spec: store.sizes[spec] for spec in specs}, chips)
+    return block.rows(block.has(specs))
 
 
 def _best_of(specs: Collection[FeatureSpec]) -> list[FeatureSpec]:

@@ -9,12 +9,12 @@ from odc.geo.geobox import GeoBox
 from PIL import Image
 
 from d3_runtime import Picture
-from eojev.core.features import COLOUR, FeatureSpec
+from eojev.core.features import FeatureSpec
 from eojev.imagery import grids
 from eojev.imagery.mirror import mirrored_into_gaps
 from eojev.imagery.rendering import Rendering
 from eojev.imagery.scene import Scene
-from eojev.imagery.statistics import colour_statistics
+from eojev.imagery.statistics import picture_statistics
 from eojev.imagery.whole import whole_picture
 from eojev.sources.chip import Chip
 from eojev.sources.spec import SourceSpec
@@ -94,7 +94,7 @@ class Viewer:
         if reason := self.why_skipped(look):
             return chip.without_data(reason)
 
-        features = {COLOUR: colour_statistics(look.pictures, valid)}
+        features = picture_statistics(look.pictures, valid)
         if band_statistics:
             for feature, scene in self._measured(scenes).items():
                 if feature in self.band_features:
@@ -117,7 +117,7 @@ class Viewer:
     def show_whole(self, chip: Chip, scenes: Sequence[Scene], band_statistics: bool) -> Chip:
         """`chip` with any number of unrelated images, each on its own grid."""
         pictures = [whole_picture(scene) for scene in scenes]
-        features = {COLOUR: colour_statistics(pictures)} if pictures else {}
+        features = picture_statistics(pictures) if pictures else {}
         for feature in self.band_features:
             alike = [scene for scene in scenes if band_statistics and tuple(scene.measured) == feature.bands]
             if alike:

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from eojev.core.differences import changes, option_changes
-from eojev.core.features import COLOUR, FeatureSpec
+from eojev.core.features import COLOUR, TEXTURE, FeatureSpec
 from eojev.imagery.grid_record import GridRecord
 from eojev.imagery.grids import side_metres
 from eojev.imagery.options import RenderOptions
@@ -86,7 +86,7 @@ class Manifest(BaseModel):
             renderings=source.viewer.renderings,
             appearance=source.viewer.appearance,
             edge_fill="black" if source.spec.pads_with_black else "ground",
-            features=[COLOUR, *source.viewer.band_features],
+            features=[COLOUR, TEXTURE, *source.viewer.band_features],
             derived_labels=dict(source.derived_labels),
             chips=len(source),
             chip_metres=source.chip_metres,

@@ -13,6 +13,7 @@ import pytest
 import eojev
 from d3_runtime import DecisionError
 from d3_runtime.checkpoints.checkpoint import Checkpoint
+from eojev.core.features import TEXTURE
 from eojev.training.folder import TrainingFolder
 from tests.store.samples.jobs import HEADS, ONE_QUESTION, TRAINING, EveryFeature, runs
 
@@ -131,7 +132,8 @@ def test_an_unfinished_run_resumes_and_asks_nothing_twice(name, copy_of, tmp_pat
     mixed, new = (each.parts.features for each in (resumed, afresh))
     chips = resumed.table["chip"].unique().to_numpy()
     assert mixed.sizes == new.sizes
-    assert (mixed.gather(new.sizes, chips).joined(new.sizes) == new.gather(new.sizes, chips).joined(new.sizes)).all()
+    in_both = {spec: size for spec, size in new.sizes.items() if spec != TEXTURE}  # Version 1 stored none.
+    assert (mixed.gather(in_both, chips).joined(in_both) == new.gather(in_both, chips).joined(in_both)).all()
 
 
 def test_a_finished_run_computes_just_its_edge_chips_again_and_only_once(copy_of):

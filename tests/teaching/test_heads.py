@@ -111,7 +111,7 @@ def test_run_with_a_head_computes_only_what_it_needs(lesson, tmp_path):
 def test_the_fast_pass_has_no_answers_until_it_is_taught(lesson, run, tmp_path):
     folder, truth, _ = lesson
     results = eojev.run(folder / "a.tif", TASK, model=ChannelModel(), out=tmp_path / "fast", tile=8, fast=True)
-    assert stored_features(results) == {"colour", "fast"}
+    assert stored_features(results) == {"colour", "texture", "fast"}
     assert results.table["probability"].null_count == 256
     head = eojev.teach(results, truth, per_class=5)
     assert eojev.apply(results, head=head).table["answer"].to_pylist() == list(truth.values())
@@ -158,7 +158,7 @@ def test_a_cascade_asks_the_model_only_about_what_the_policy_rejects(lesson, run
 def test_a_d3_run_stores_the_features_that_a_vision_pass_alone_gives(model, lesson, tmp_path):
     labels = {"r0_c0": "down", "r0_c1": "across"}
     full = eojev.run(lesson[0] / "a.tif", TASK, model=model, out=tmp_path / "full", tile=64)
-    assert stored_features(full) == {"colour", "early", "last", "hidden:way"}
+    assert stored_features(full) == {"colour", "texture", "early", "last", "hidden:way"}
     for features, asked in (("early", ()), ("hidden", ("way",))):
         head = eojev.teach(full, labels, features=[features])
         model.forget()
@@ -195,6 +195,6 @@ def test_the_fast_pass_of_a_d3_checkpoint_teaches_a_head_without_the_language_mo
     folder, truth, _ = lesson
     monkeypatch.setattr(model.network.language_model, "forward", None)
     results = eojev.run(folder / "a.tif", TASK, model=model, out=tmp_path, tile=8, fast=True)
-    assert stored_features(results) == {"colour", "fast"}
+    assert stored_features(results) == {"colour", "texture", "fast"}
     taught = eojev.apply(results, head=eojev.teach(results, truth, features=["fast"], per_class=30))
     assert eojev.evaluate(taught, truth)["way"]["accuracy"] > 0.9
