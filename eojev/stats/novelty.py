@@ -27,18 +27,18 @@ class KnownChips(NamedTuple):
     @classmethod
     def of(cls, features: np.ndarray) -> "KnownChips":
         """From [chips, features], in which NaN is a missing value."""
-        known = np.ma.masked_invalid(features)
-        mean, deviation = known.mean(0).filled(0), known.std(0).filled(0)
+        is_known = np.isfinite(features)
+        counts = np.maximum(is_known.sum(0), 1)
+        mean = features.sum(0, where=is_known) / counts
+        centred = np.where(is_known, features - mean, 0)
+        deviation = np.sqrt(_squared_lengths(centred.T) / counts)
         scale = deviation + TINY * (deviation.mean() or 1)
-        standard = np.nan_to_num((features - mean) / scale)
-        # From the chips' products with each other, since there are fewer chips than a network has features.
-        squares, vectors = np.linalg.eigh(standard @ standard.T)
-        kept = np.flatnonzero(squares > TINY)[::-1][: min(COMPONENTS, len(features) // 2)]
-        components = standard.T @ vectors[:, kept] / np.sqrt(squares[kept])
-        weights = 1 / np.sqrt(1 + squares[kept] / len(features))
+        standard = centred / scale
+        components, squares = _principal_components(standard, min(COMPONENTS, len(features) // 2))
+        weights = 1 / np.sqrt(1 + squares / len(features))
         points = standard @ components * weights
-        nearest = np.sort(_squared_distances(points, points), axis=1)[:, 1 : NEIGHBOURS + 1]
-        spacing = np.sqrt(nearest).mean(1)
+        nearest = np.sort(_distances_among(points), axis=1)[:, 1 : NEIGHBOURS + 1]
+        spacing = nearest.mean(1)
         spacing += 0.1 * spacing.mean() + TINY  # Copies of one picture lie no distance apart.
         arrays = mean, scale, components, weights, points, spacing / np.median(spacing)
         return cls(*(array.astype(np.float32) for array in arrays))
@@ -48,9 +48,12 @@ class KnownChips(NamedTuple):
         standard = self._standardised(features)
         along = standard @ self.components
         left_over = np.maximum(_squared_lengths(standard) - _squared_lengths(along), 0)
-        distances = _squared_distances(along * self.weights, self.points)
-        nearest = distances.argmin(1)
-        return np.sqrt(left_over + distances[np.arange(len(features)), nearest] / self.spacing[nearest])
+        placed = along * self.weights
+        # A row's own length adds the same to all its distances, so it has no say in which is least.
+        closeness = placed @ self.points.T
+        closeness -= _squared_lengths(self.points) / 2
+        nearest = closeness.argmax(1)
+        return np.sqrt(left_over + _squared_lengths(placed - self.points[nearest]) / self.spacing[nearest])
 
     def placed(self, features: np.ndarray) -> np.ndarray:
         """Among `points`."""
@@ -80,12 +83,20 @@ def usual_limit(features: np.ndarray, share_above: float) -> float:
     return float(max(limit * (1 + (FEW_CHIPS / len(features)) ** 2), 0.1))
 
 
+def _principal_components(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """[features, components], and the sum of squares along each. They come from the smaller of two products."""
+    is_wide = len(rows) < rows.shape[1]
+    squares, vectors = np.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
+    kept = np.flatnonzero(squares > TINY)[::-1][:most]
+    squares, vectors = squares[kept], vectors[:, kept]
+    return (rows.T @ vectors / np.sqrt(squares) if is_wide else vectors), squares
+
+
 def _squared_lengths(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows)
 
 
-def _squared_distances(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    squares = rows @ (-2 * others.T)
-    squares += _squared_lengths(others)
-    squares += _squared_lengths(rows)[:, None]
-    return np.maximum(squares, 0, out=squares)
+def _distances_among(rows: np.ndarray) -> np.ndarray:
+    lengths = _squared_lengths(rows)
+    squares = lengths + lengths[:, None] - 2 * (rows @ rows.T)
+    return np.sqrt(np.maximum(squares, 0))
