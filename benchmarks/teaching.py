@@ -68,9 +68,9 @@ def run_of(work: Path, chips: int) -> Path:
 
 def time_refits(folder: Path, question: str, in_memory: bool) -> tuple[float, float]:
     """The median seconds of a refit and of an overlay, each with one more label than the last."""
+    from eojev.fitting.heads import fit
     from eojev.labels.reading import read_labels
     from eojev.overlays.view import overlay
-    from eojev.teaching.fitting import fit
 
     view = eojev.open_run(folder / "run")
     view = view.in_memory() if in_memory else view

@@ -5,7 +5,7 @@ Importing this package does not import torch; `load` does.
 
 import lazy_loader
 
-from d3_runtime.loading import connect, load, register
+from d3_runtime.loading import connect, load, load_encoder, register
 from d3_runtime.protocol.answer import Answer, Logits, Response, distribution, make_answer, top_option
 from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.chunks import chunks_under
@@ -24,7 +24,7 @@ from d3_runtime.protocol.errors import (
 from d3_runtime.protocol.features import FEATURE_TAPS, Tap
 from d3_runtime.protocol.fetch import content_digest, fetch_bytes, remote_revision
 from d3_runtime.protocol.images import MAX_PIXELS, ImageReader, Picture, check_image_size, read_image, read_images
-from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, Trainable
+from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, TextEncoder, Trainable
 from d3_runtime.protocol.questions import MAX_OPTIONS, Question, parse_questions
 from d3_runtime.protocol.request import Request, parse_request
 from d3_runtime.protocol.secrets import keep_secrets_out_of, without_secrets
@@ -59,6 +59,7 @@ __all__ = [
     "Response",
     "ServerError",
     "Tap",
+    "TextEncoder",
     "Trainable",
     "Undecoded",
     "check_image_size",
@@ -71,6 +72,7 @@ __all__ = [
     "import_server",
     "keep_secrets_out_of",
     "load",
+    "load_encoder",
     "make_answer",
     "parse_questions",
     "parse_request",

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
+from d3_runtime.protocol.features import Tap
 from d3_runtime.protocol.images import ImageReader, read_images
 from d3_runtime.protocol.interfaces import DecisionModel
 
 if TYPE_CHECKING:
-    from d3_runtime.local.model import LocalModel
+    from d3_runtime.families.encoder import VisionEncoder
 
 
 def load(
@@ -20,7 +21,7 @@ def load(
     quantize: str | None = None,
     image_reader: ImageReader = read_images,
     **hub_options: Any,
-) -> "LocalModel":
+) -> DecisionModel:
     """Load a Hub id or a folder. No code of the checkpoint's own is downloaded or run.
 
     `hub_options` are `revision`, `token`, `cache_dir`, `local_files_only` and `force_download`.
@@ -31,6 +32,23 @@ def load(
     placement = Placement.choose(device, dtype, quantize)
     checkpoint = Checkpoint.find(name, **hub_options)
     return family_of(checkpoint)(checkpoint, placement, image_reader)
+
+
+def load_encoder(
+    name: str | os.PathLike[str],
+    *,
+    picture_side: int = 0,
+    tap: Tap | None = None,
+    device: Any = None,
+    dtype: Any = None,
+    **hub_options: Any,
+) -> "VisionEncoder":
+    """Load any vision encoder of transformers, cut to what pays for pictures of about that side, or else to `tap`."""
+    from d3_runtime.families.encoder import VisionEncoder
+    from d3_runtime.local.placement import Placement
+
+    placement = Placement.choose(device, dtype)
+    return VisionEncoder(Checkpoint.find(name, **hub_options), placement, picture_side, tap)
 
 
 def connect(url: str, **options: Any) -> DecisionModel:

@@ -31,6 +31,8 @@ SETTINGS_FILES = [
     "added_tokens.json",
     "vocab.json",
     "merges.txt",
+    "vocab.txt",
+    "spiece.model",
 ]
 WEIGHT_INDEX = "model.safetensors.index.json"
 WEIGHT_FILES = ["model*.safetensors", WEIGHT_INDEX, "readout.safetensors"]
@@ -62,6 +64,11 @@ class Checkpoint:
         snapshot = _download(name, SETTINGS_FILES, hub_options)
         # A snapshot is named after its commit. Pin it, in case the branch moves before the weights arrive.
         return cls(name, snapshot, {**hub_options, "revision": snapshot.name})
+
+    @property
+    def location(self) -> str:
+        """What `find` takes to find it again."""
+        return str(self.folder) if self.hub_options is None else self.name
 
     def fetch_weights(self) -> list[Path]:
         """The backbone's safetensors files, downloaded if need be."""

@@ -84,16 +84,16 @@ class D3Model(HybridModel):
         average = self.permutation_average if permutation_average is None else permutation_average
         return super().decide(requests, permutation_average=average)
 
-    def parse(self, request: Mapping[str, Any] | Request) -> Request:
+    def read_request(self, request: Mapping[str, Any] | Request) -> Request:
         """As the authors' runtime, this has no limit on length but the checkpoint's, and takes notes on a question."""
         if not isinstance(request, Mapping):
-            return super().parse(request)
+            return super().read_request(request)
         given = dict(request)
         if isinstance(given.get("questions"), Mapping):
             given["questions"] = {name: _without_notes(question) for name, question in given["questions"].items()}
         if self.max_input_tokens is None:
             given["long_context"] = True
-        return super().parse(given)
+        return super().read_request(given)
 
     @property
     def model_name(self) -> str:

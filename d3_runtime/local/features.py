@@ -1,6 +1,6 @@
 """Pools what the vision tower saw into the features of `d3_runtime.protocol.features`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,8 +22,17 @@ class EncodedImage:
 
 def mean_and_deviation(patches: Tensor) -> Tensor:
     """Over the second to last axis."""
-    deviation, mean = torch.std_mean(patches.detach().float(), dim=-2)
+    patches = patches.detach().float()
+    mean = patches.mean(-2)
+    # Several times as fast as `torch.std`, which is slow along any axis but the last.
+    deviation = ((patches - mean.unsqueeze(-2)).square().sum(-2) / (patches.shape[-2] - 1)).sqrt()
     return torch.cat([mean, deviation], dim=-1)
+
+
+def by_request(kind: str, rows: np.ndarray, requests: Sequence[Sized]) -> list[dict[str, np.ndarray]]:
+    """`rows` has the features of each request's images in turn. A request gets its own end to end."""
+    ends = np.cumsum([len(request) for request in requests])
+    return [{kind: own.ravel()} if len(own) else {} for own in np.split(rows, ends)[:-1]]
 
 
 def vision_features(requests: Sequence[Sequence[EncodedImage]]) -> list[dict[str, np.ndarray]]:

@@ -1,28 +1,22 @@
-"""What all models that run in this process share: their weights' place, a lock, a budget and an image cache."""
+"""What the vision-language models of this process share: their weights' forms, features and an image cache."""
 
-import contextlib
-import copy
-import gc
-import os
-import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.checkpoints.tensors import StoredTensors, write_backbone
-from d3_runtime.kernels.cpu.threads import sleeping_waits
 from d3_runtime.kernels.selection import Kernels
-from d3_runtime.local.budget import TokenBudget, Work, is_out_of_memory
-from d3_runtime.local.features import EncodedImage, vision_features
+from d3_runtime.local.budget import Work
+from d3_runtime.local.features import EncodedImage, by_request, vision_features
 from d3_runtime.local.image_cache import ImageCache
 from d3_runtime.local.placement import Placement
+from d3_runtime.local.resident import Resident
 from d3_runtime.local.weights import Weights
 from d3_runtime.protocol.answer import Logits
 from d3_runtime.protocol.chunks import chunks_under
@@ -41,16 +35,12 @@ CPU_IMAGE_CACHE_BYTES, GPU_IMAGE_CACHE_BYTES = 192 * 2**20, 512 * 2**20
 FAST_TOKENS = 32  # what one image of the fast pass counts for in the budget
 
 
-class LocalModel(DecisionModel, ImageEncoder, Trainable):
+class LocalModel(Resident, DecisionModel, ImageEncoder, Trainable):
     OTHER_FILES: ClassVar[Mapping[str, str]] = {}  # of tensors outside the backbone, by their names' prefix
-    network: Any
-    placement: Placement
 
     def __init__(self, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
-        self.checkpoint = checkpoint
-        self._lock = threading.Lock()
-        self._load(placement)
-        super().__init__(checkpoint.name, checkpoint.fingerprint(), image_reader)
+        Resident.__init__(self, checkpoint, placement)
+        DecisionModel.__init__(self, checkpoint.name, checkpoint.fingerprint(), image_reader)
 
     @abstractmethod
     def wanted_logits(
@@ -59,9 +49,6 @@ class LocalModel(DecisionModel, ImageEncoder, Trainable):
 
     @abstractmethod
     def training_logits(self, requests: Sequence[Request]) -> list[dict[str, torch.Tensor]]: ...
-
-    @abstractmethod
-    def _new_budget(self, placement: Placement) -> TokenBudget: ...
 
     @abstractmethod
     def _select_kernels(self, placement: Placement) -> Kernels: ...
@@ -90,42 +77,6 @@ class LocalModel(DecisionModel, ImageEncoder, Trainable):
         with self._running():
             return self.budget.run(list(map(Work, groups, sizes)), self._fast_pass if fast else self._vision_pass)
 
-    @property
-    def device(self) -> torch.device:
-        return self.placement.device
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return self.placement.dtype
-
-    def to(self, device: Any = None, dtype: Any = None) -> Self:
-        """Reload on another device or in another dtype. A dtype that was a default becomes the new device's default."""
-        if isinstance(device, torch.dtype):
-            device, dtype = None, device
-        if dtype is None and self.placement.dtype_given:
-            dtype = self.dtype
-        self._move(Placement.choose(self.device if device is None else device, dtype, self.placement.quantize))
-        return self
-
-    def cuda(self, device: Any = None) -> Self:
-        return self.to("cuda" if device is None else device)
-
-    def cpu(self) -> Self:
-        return self.to("cpu")
-
-    def eval(self) -> Self:
-        """For scripts written for transformers models. A decision model is always in evaluation mode."""
-        return self
-
-    def preferring(self, dtype: str | Mapping[str, str], quantize: str | None = None) -> Self:
-        preferred = Placement.choose(self.device, dtype, self.placement.quantize or quantize)
-        if self.placement.dtype_given or preferred == self.placement:
-            return self
-        twin = copy.copy(self)
-        twin._lock = threading.Lock()
-        twin._load(preferred)
-        return twin
-
     def for_training(self) -> Self:
         if self.placement.quantize:
             raise CheckpointError("a quantised model cannot be trained; load it without quantize")
@@ -136,18 +87,14 @@ class LocalModel(DecisionModel, ImageEncoder, Trainable):
         size = CPU_IMAGE_CACHE_BYTES if self.placement.on_cpu else GPU_IMAGE_CACHE_BYTES
         self.images = ImageCache(self._encode_in_passes, size)
 
-    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
-        """Write the checkpoint to `folder` in its published layout, with no code in it."""
-        self.checkpoint.copy_to(Path(folder))
-
     def save_changed(self, folder: Path, name: str, changes: Mapping[str, Callable[[], torch.Tensor]]) -> None:
         self.checkpoint.derive(folder, name)
         write_backbone(self.checkpoint, folder, changes)
 
     def _fast_pass(self, groups: Sequence[Sequence[Picture]]) -> list[dict[str, np.ndarray]]:
         pictures = [picture for group in groups for picture in group]
-        rows = iter(self._fast_features(pictures).cpu().numpy() if pictures else ())
-        return [{"fast": np.concatenate([next(rows) for _ in group])} if group else {} for group in groups]
+        rows = self._fast_features(pictures).cpu().numpy() if pictures else np.empty(0)
+        return by_request("fast", rows, groups)
 
     def _vision_pass(self, groups: Sequence[Sequence[Picture]]) -> list[dict[str, np.ndarray]]:
         encoded = iter(self.images.get([picture for group in groups for picture in group]))
@@ -166,49 +113,11 @@ class LocalModel(DecisionModel, ImageEncoder, Trainable):
         encoded = dict(zip(distinct, self._encode_images(distinct) if distinct else (), strict=True))
         return [encoded[picture] for picture in pictures]
 
-    @contextlib.contextmanager
-    def _running(self) -> Iterator[None]:
-        """One caller at a time: a forward pass already fills the device."""
-        on_device = sleeping_waits() if self.placement.on_cpu else self.placement.current()
-        with self._lock, torch.no_grad(), on_device:
-            yield
-
-    def _move(self, placement: Placement) -> None:
-        with self._lock:
-            before = self.placement
-            if placement == before:
-                self.placement = placement
-                return
-            self._unload()  # A device may not hold two.
-            try:
-                self._load(placement)
-            except CheckpointError:
-                self._load(before)
-                raise
-
-    def _unload(self) -> None:
-        self.network = None
-        self.forget()
-        gc.collect()
-        torch.cuda.empty_cache()
-
-    def _load(self, placement: Placement) -> None:
-        name = self.checkpoint.name
-        try:
-            with placement.current():
-                self.network = self._loaded_network(placement)
-        except (SafetensorError, OSError) as error:
-            raise CheckpointError(f"cannot read the weights of {name}; is a file cut short? ({error})") from error
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise CheckpointError(f"the weights of {name} do not fit in the memory of {placement.device}") from None
-        self.placement = placement
-        self.arithmetic = placement.arithmetic
-        self.budget = self._new_budget(placement)
+    def _batch_size(self) -> int:
+        if not self.placement.on_cpu:
+            return GPU_BATCH
         parameters = sum(weight.numel() for weight in self.network.parameters())
-        self.batch_size = max(1, min(CPU_BATCH, CPU_BATCH_PARAMETERS // parameters)) if placement.on_cpu else GPU_BATCH
-        self.forget()
+        return max(1, min(CPU_BATCH, CPU_BATCH_PARAMETERS // parameters))
 
     def _loaded_network(self, placement: Placement) -> torch.nn.Module:
         # A device that is too small is told so before kernels are compiled or weights downloaded.

@@ -22,6 +22,8 @@ FEATURE_TAPS = {
     "last": Tap((LAST_LAYER,), None, "mean"),
     # From a pass of its own, which stops after those blocks.
     "fast": Tap((EARLY_BLOCKS,), FAST_SIDE, "mean and deviation"),
+    # Of an image-text model: the vector that it compares with words.
+    "embedding": Tap((LAST_LAYER,), None, "projection"),
     # Of a d3 checkpoint's language model, one for each question.
     "hidden": Tap((LAST_LAYER,), None, "last token"),
 }

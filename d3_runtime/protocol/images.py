@@ -39,6 +39,10 @@ class Picture:
         return np.array(self.pixels, dtype, copy=copy)
 
 
+# A model's score for this picture is its taste for an option's words, whatever the image.
+GREY = Picture.of(Image.new("RGB", (1, 1), (128, 128, 128)))
+
+
 def read_pictures(sources: Sequence[Any], image_reader: ImageReader) -> list[Picture]:
     """A source that is a `Picture` already is neither decoded nor hashed again."""
     unread = [source for source in sources if not isinstance(source, Picture)]

@@ -1,4 +1,4 @@
-"""What a model can do: answer, encode images, and be trained. A family implements those that it can."""
+"""What a model can do: answer, encode images or words, and be trained. A family implements those that it can."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -11,6 +11,7 @@ from d3_runtime.protocol.answer import Logits, Response, respond
 from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.errors import RequestError
 from d3_runtime.protocol.images import ImageReader, read_images
+from d3_runtime.protocol.questions import Question
 from d3_runtime.protocol.request import Request, parse_request
 from d3_runtime.protocol.stopping import IsWanted
 
@@ -23,6 +24,7 @@ class DecisionModel(ABC):
 
     batch_size = 8  # questions for one call of `decide`: enough to fill the device, few enough to finish soon
     arithmetic: Arithmetic | None = None  # None where a server does not say
+    location: str | None = None  # its Hub id or folder
     joint_questions = False  # whether an answer depends on the other questions of its request
     has_own_questions = False  # whether a request may leave them out
     image_placements: Collection[str] = ()  # where the model takes an asset: state, instructions, criteria
@@ -101,7 +103,16 @@ class DecisionModel(ABC):
 
     def parse(self, request: Mapping[str, Any] | Request) -> Request:
         """Check a request against what this model takes, and decode its images."""
+        parsed = self.read_request(request)
+        self.check_questions(parsed.own_questions, len(parsed.pictures))
+        return parsed
+
+    def read_request(self, request: Mapping[str, Any] | Request) -> Request:
+        """As `parse`, but with any questions, since a head may answer some that the model cannot."""
         return parse_request(request, self.image_reader, self.image_placements)
+
+    def check_questions(self, questions: Mapping[str, Question], images: int) -> None:  # noqa: B027 (most take all)
+        """Raise if this model cannot answer such questions about that many images, whatever those show."""
 
     def preferring(self, dtype: str | Mapping[str, str], quantize: str | None = None) -> Self:
         """This model in that arithmetic, if its own was only a default and can change. The model itself is left alone.
@@ -117,6 +128,14 @@ class ImageEncoder(Protocol):
 
     def image_features(self, requests: Sequence[Sequence[Any]], *, fast: bool = False) -> list[dict[str, np.ndarray]]:
         """The features of each list of images, by name. `fast` asks for those of a shorter pass."""
+
+
+@runtime_checkable
+class TextEncoder(Protocol):
+    """Puts words into the space of its images' `embedding`."""
+
+    def text_features(self, texts: Sequence[str]) -> np.ndarray:
+        """[texts, features], each of length 1. A text names what an image may show, such as "solar panels"."""
 
 
 @runtime_checkable

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from d3_runtime import FEATURE_TAPS, DecisionModel, RequestError, Response, distribution
+from d3_runtime import FEATURE_TAPS, DecisionModel, ImageEncoder, RequestError, Response, distribution
 from eojev.asking.chain import ask_in_stages
 from eojev.core.features import FeatureSpec
 from eojev.sources.chip import Chip
@@ -46,6 +46,13 @@ def network_features(
         for kind, vector in by_kind.items()
         if kind in FEATURE_TAPS
     }
+
+
+def encoded_by(model: DecisionModel, chips: Sequence[Chip], *, fast: bool) -> list[Chip]:
+    """With the features of the model's own vision tower."""
+    assert isinstance(model, ImageEncoder)
+    found = model.image_features([chip.pictures for chip in chips], fast=fast)
+    return [chip.with_features(network_features(own, model)) for chip, own in zip(chips, found, strict=True)]
 
 
 def each_alone_on_error(compute: Callable[[Sequence[Chip]], list[Outcome]], chips: Sequence[Chip]) -> list[Outcome]:

@@ -1,7 +1,11 @@
-"""A head answers where its policy accepts it, and a model is asked about the rest."""
+"""A head answers where a policy accepts it, and a model is asked about the rest.
+
+`--escalate` takes both steps on each batch as it is read, with the user's head and policy. `--agree` first makes a head
+and a policy from the model's own answers, and takes the same steps on the rows that the run has stored.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +20,7 @@ from eojev.overlays.policy import Policy
 from eojev.overlays.verdicts import judged
 from eojev.sources.chip import Chip
 from eojev.store.features import FeatureStore
-from eojev.store.table import ANSWER_COLUMNS, with_values
+from eojev.store.table import ANSWER_COLUMNS, is_unanswered, with_values
 
 NO_ANSWER = dict.fromkeys(ANSWER_COLUMNS)
 FAILED = NO_ANSWER | {"status": "error", "accepted": None, "review_reason": reasons.NO_ANSWER}
@@ -26,33 +30,35 @@ FAILED = NO_ANSWER | {"status": "error", "accepted": None, "review_reason": reas
 class Cascade:
     head: Head
     policy: Policy
-    model: DecisionModel
 
-    def answer(self, chips: Sequence[Chip], rows: pa.Table, features: pa.Table) -> tuple[list[Chip], pa.Table]:
-        """The chips, of which more may have failed now, and their final rows."""
-        # From the features as stored, so that a later `apply` of the same head would decide the same.
-        store = FeatureStore.of_table(list(self.head.features), features)
-        rows = judged(self.head.laid_over(rows, store), store, self.policy)
-
-        unsure = self._unsure_rows(rows)
-        questions_of = defaultdict(list)
-        for row in rows.select(["chip", "question"]).take(unsure).to_pylist():
-            questions_of[row["chip"]].append(row["question"])
-        rows = with_values(rows, unsure, NO_ANSWER | {"message": None})
-
-        def ask_about_the_unsure(some: Sequence[Chip]) -> list[Outcome]:
-            return ask(self.model, some, [questions_of[chip.index] for chip in some])
-
-        outcomes = each_alone_on_error(ask_about_the_unsure, chips)
-        chips = [outcome.chip for outcome in outcomes]
-        for chip in chips:
-            if chip.status == "error":
-                failed = FAILED | {"message": chip.message}
-                rows = with_values(rows, np.flatnonzero(rows["chip"].to_numpy() == chip.index), failed)
-        return chips, with_answers(rows, outcomes, self.model.name)
-
-    def _unsure_rows(self, rows: pa.Table) -> np.ndarray:
-        is_taught = pc.is_in(rows["question"], pa.array(list(self.head.questions))).to_numpy()
+    def sure_answers(self, rows: pa.Table, features: FeatureStore) -> pa.Table:
+        """`rows` with the head's answers where the policy accepts them, and with none to its questions elsewhere."""
+        rows = judged(self.head.laid_over(rows, features), features, self.policy)
         is_usable = pc.equal(rows["status"], "ok").to_numpy()
         is_accepted = rows["accepted"].fill_null(False).to_numpy()
-        return np.flatnonzero(is_taught & is_usable & ~is_accepted)
+        unsure = np.flatnonzero(_is_of(self.head.questions, rows) & is_usable & ~is_accepted)
+        return with_values(rows, unsure, NO_ANSWER | {"message": None})
+
+
+def ask_about_the_rest(
+    model: DecisionModel, chips: Sequence[Chip], rows: pa.Table, questions: Collection[str]
+) -> tuple[list[Chip], pa.Table]:
+    """The chips, of which more may have failed now, and their rows with every one of `questions` answered."""
+    questions_of = defaultdict(list)
+    for row in rows.select(["chip", "question"]).filter(is_unanswered(rows) & _is_of(questions, rows)).to_pylist():
+        questions_of[row["chip"]].append(row["question"])
+
+    def ask_what_is_open(some: Sequence[Chip]) -> list[Outcome]:
+        return ask(model, some, [questions_of[chip.index] for chip in some])
+
+    outcomes = each_alone_on_error(ask_what_is_open, chips)
+    chips = [outcome.chip for outcome in outcomes]
+    for chip in chips:
+        if chip.status == "error":
+            failed = FAILED | {"message": chip.message}
+            rows = with_values(rows, np.flatnonzero(rows["chip"].to_numpy() == chip.index), failed)
+    return chips, with_answers(rows, outcomes, model.name)
+
+
+def _is_of(questions: Collection[str], rows: pa.Table) -> np.ndarray:
+    return pc.is_in(rows["question"], pa.array(list(questions), pa.string())).to_numpy()

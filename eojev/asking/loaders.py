@@ -5,11 +5,12 @@ import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from d3_runtime import Arithmetic, DecisionModel
 from eojev.asking import models
-from eojev.asking.models import Device, DType, is_server
+from eojev.asking.encoders import EncoderChoice
+from eojev.asking.models import Device, DType, is_server, located
 from eojev.core.errors import InputError
 from eojev.core.files import PathLike
 from eojev.overlays.head import Head
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 Loader = Callable[[], DecisionModel]
 ModelLike = DecisionModel | PathLike | Loader
+AnyLoader = TypeVar("AnyLoader")
 
 
 @dataclass(frozen=True)
@@ -39,20 +41,21 @@ class ModelChoice:
 
 def loader_of(model: ModelLike, device: Device = None, dtype: DType = None, quantize: str | None = None) -> Loader:
     if isinstance(model, str | os.PathLike):
-        name = os.path.abspath(model) if os.path.isdir(model) else str(model)  # noqa: PTH100, PTH112 (may be a URL)
-        return ModelChoice(name, device, None if dtype == "auto" else dtype, quantize)
+        return ModelChoice(located(model), device, None if dtype == "auto" else dtype, quantize)
     if device or dtype or quantize:
         raise InputError("device, dtype and quantize go with a model's name, not with a model that is loaded already")
     return (lambda: model) if isinstance(model, DecisionModel) else model
 
 
-def may_choose_a_gpu(loader: Loader | None) -> bool:
-    return isinstance(loader, ModelChoice) and loader.device in (None, "cuda") and not is_server(loader.name)
+def may_choose_a_gpu(loader: object) -> bool:
+    if not isinstance(loader, ModelChoice | EncoderChoice):
+        return False
+    return loader.device in (None, "cuda") and not is_server(loader.name)
 
 
-def on_gpu(loader: Loader, device: str) -> Loader:
+def on_gpu(loader: AnyLoader, device: str) -> AnyLoader:
     """`loader` on that GPU, if it was left to choose one."""
-    if isinstance(loader, ModelChoice) and may_choose_a_gpu(loader):
+    if isinstance(loader, ModelChoice | EncoderChoice) and may_choose_a_gpu(loader):
         return replace(loader, device=device)
     return loader
 

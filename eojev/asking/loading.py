@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 
 
 def load(
-    name: PathLike = DEFAULT_MODEL,
+    name: PathLike | None = None,
     *,
     head: "HeadLike | None" = None,
     policy: "PolicyLike | None" = None,
+    encoder: PathLike | None = None,
     device: Device = None,
     dtype: DType = None,
     quantize: str | None = None,
@@ -30,9 +31,11 @@ def load(
     """Load a decision model, or connect to one. It never falls back on another model.
 
     Args:
-        name: `"small"`, a Hub id, a folder or a server's address. The default is EO-Jev.
+        name: `"small"`, `"quick"`, a Hub id, a folder or a server's address. The default is EO-Jev or, with a head that
+            was taught on an encoder alone, none.
         head: Answers the questions that it was taught, in the model's place.
         policy: Adds `accepted` to every answer, with a `review_reason` where it is not.
+        encoder: Where the head's encoder is, if it has moved.
         device: The default is cuda:0 when a GPU is visible, and else the CPU.
         dtype: That of the arithmetic. The default is the policy's or the head's. Without those it is bfloat16 where the
             device has units for it, and else float32 on a CPU and float16 on a GPU.
@@ -45,13 +48,15 @@ def load(
     """
     server_options = {"api_key": api_key, "timeout": timeout, "retries": retries, "concurrency": concurrency}
     options: dict[str, Any] = {"revision": revision, **server_options}
-    if not (head or policy):
-        return models.open_model(name, device=device, dtype=dtype, quantize=quantize, **options)
+    if not (head or policy or encoder):
+        return models.open_model(name or DEFAULT_MODEL, device=device, dtype=dtype, quantize=quantize, **options)
     from eojev.asking.loaders import ModelChoice  # These bring Arrow and GDAL, which a plain model does not need.
     from eojev.asking.overlaid import OverlaidModel
 
-    choice = ModelChoice(str(name), device, None if dtype == "auto" else dtype, quantize, options)
-    return OverlaidModel.load(choice, head, policy)
+    choice = ModelChoice(str(name or DEFAULT_MODEL), device, None if dtype == "auto" else dtype, quantize, options)
+    return OverlaidModel.load(
+        choice, head, policy, is_optional=name is None, encoder=encoder, device=device, dtype=dtype
+    )
 
 
 def register() -> None:
@@ -63,4 +68,4 @@ def _overlay(model: DecisionModel, head: "HeadLike | None" = None, policy: "Poli
     """For a model that the pipeline has loaded."""
     from eojev.asking.overlaid import OverlaidModel
 
-    return OverlaidModel.load(lambda: model, head, policy)
+    return OverlaidModel.load(lambda: model, head, policy, device=getattr(model, "device", None))

@@ -1,6 +1,7 @@
 """Models by name."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
@@ -24,6 +25,8 @@ for _dumper in (yaml.SafeDumper, yaml.Dumper):
 
 DEFAULT_MODEL = "mx297/EO-Jev"
 SMALL_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
+QUICK_MODEL = "google/siglip2-base-patch16-224"
+SHORT_NAMES = {"small": SMALL_MODEL, "quick": QUICK_MODEL}
 
 Device: TypeAlias = Union[str, int, "torch.device", None]
 DType: TypeAlias = Union[str, Mapping[str, str], "torch.dtype", None]  # A mapping gives one for each type of device.
@@ -31,6 +34,15 @@ DType: TypeAlias = Union[str, Mapping[str, str], "torch.dtype", None]  # A mappi
 
 def is_server(model: object) -> bool:
     return isinstance(model, str) and is_web_address(model)
+
+
+def full_name(name: PathLike) -> PathLike:
+    return SHORT_NAMES.get(name, name) if isinstance(name, str) else name
+
+
+def located(name: PathLike) -> str:
+    """A folder by its whole path, which another process finds too."""
+    return os.path.abspath(name) if os.path.isdir(name) else str(name)  # noqa: PTH100, PTH112 (may be a URL)
 
 
 def open_model(
@@ -50,13 +62,13 @@ def open_model(
         return d3_runtime.connect(str(name), image_reader=read_images, **given)
     if given:
         raise InputError(f"{', '.join(given)}: these options are for a server's address only")
-    name = SMALL_MODEL if name == "small" else name
+    name = full_name(name)
     try:
         return d3_runtime.load(
             name, device=device, dtype=dtype, quantize=quantize, revision=revision, image_reader=read_images
         )
     except DownloadError as error:
-        if name == SMALL_MODEL:
+        if name in SHORT_NAMES.values():
             raise
         option = 'The model "small" (--model small) is a 1 GB alternative that runs on a laptop. It is not EO-Jev.'
         raise DownloadError(f"{error}.\n{option}") from error.__cause__

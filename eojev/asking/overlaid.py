@@ -7,21 +7,25 @@ import numpy as np
 
 from d3_runtime import (
     DecisionModel,
-    ImageEncoder,
     IsWanted,
     Logits,
+    Question,
     Request,
     RequestError,
     Response,
     distribution,
     make_answer,
 )
-from eojev.asking.answering import Outcome, network_features, with_answers
+from eojev.asking.answering import Outcome, encoded_by, network_features, with_answers
 from eojev.asking.bound_task import FOR_THE_HEAD, BoundTask, Match
+from eojev.asking.encoders import Encoder, recorded_choice
 from eojev.asking.loaders import Loader, following_overlays
+from eojev.asking.models import Device, DType, read_images
 from eojev.asking.sightings import Sighting, sightings_of, with_statistics
 from eojev.core.digests import short_digest
+from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
+from eojev.core.files import PathLike
 from eojev.imagery.grids import pixel_metres
 from eojev.imagery.whole import open_files_among
 from eojev.overlays import reasons
@@ -31,6 +35,7 @@ from eojev.overlays.policy import Policy, PolicyLike
 from eojev.overlays.verdicts import judged, with_guarantees
 from eojev.sources.chip import Chip
 from eojev.store.features import FeatureStore, feature_table
+from eojev.store.identity import EncoderIdentity, encoder_changes
 from eojev.store.table import blank_rows
 from eojev.tasks.state import StateWriter
 
@@ -41,39 +46,84 @@ SMALLEST_PROBABILITY = 1e-300
 Row = dict[str, Any]
 
 
+class NoModel(DecisionModel):
+    """Under a head that reads only an encoder, where no decision model was asked for."""
+
+    def __init__(self, encoder: EncoderIdentity) -> None:
+        super().__init__(encoder.name, encoder.fingerprint, read_images)
+
+    def check_questions(self, questions: Mapping[str, Question], images: int) -> None:
+        for name in questions:
+            raise RequestError(
+                f"question {name!r} is not worded as one that the head was taught, and no decision model is loaded "
+                "to answer it; name one beside the head"
+            )
+
+    def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
+        return [{} for _ in requests]
+
+
 class OverlaidModel(DecisionModel):
     """What `eojev.load` gives with a head or a policy."""
 
     has_own_questions = True
 
-    def __init__(self, model: DecisionModel, head: Head | None, policy: Policy | None) -> None:
+    def __init__(
+        self, model: DecisionModel, head: Head | None, policy: Policy | None, encoder: Encoder | None = None
+    ) -> None:
         if head:
             head.check_model(model)
+        if head and encoder:
+            head.check_encoder(encoder.identity)
         if policy:
             policy.check(model, head)
+        if policy and encoder:
+            refuse("policy", encoder_changes(policy.binding.encoder, encoder.identity))
         # With a head it gives other answers, so nothing that was made for the model alone may take it for that.
         fingerprint = short_digest(model.fingerprint + head.fingerprint) if head else model.fingerprint
         super().__init__(f"{model.name} with a head" if head else model.name, fingerprint, model.image_reader)
-        self.model, self.head, self.policy = model, head, policy
+        self.model, self.head, self.policy, self.encoder = model, head, policy, encoder
         self.task = BoundTask(head, policy)
-        self.batch_size = model.batch_size
+        self.batch_size = encoder.batch_size if encoder and isinstance(model, NoModel) else model.batch_size
         self.arithmetic = model.arithmetic
         self.joint_questions = model.joint_questions
         self.image_placements = model.image_placements
 
     @classmethod
-    def load(cls, load_model: Loader, head: HeadLike | None, policy: PolicyLike | None) -> "OverlaidModel":
-        """The files are read before the model takes its time to load, in the arithmetic that they record."""
+    def load(
+        cls,
+        load_model: Loader,
+        head: HeadLike | None,
+        policy: PolicyLike | None,
+        *,
+        is_optional: bool = False,
+        encoder: PathLike | None = None,
+        device: Device = None,
+        dtype: DType = None,
+    ) -> "OverlaidModel":
+        """The files are read before the model takes its time to load, in the arithmetic that they record.
+
+        A model that `is_optional` is left out where the head was made without one. The last three are the encoder's.
+        """
         head = Head.load(head) if head else None
         policy = Policy.load(policy) if policy else None
         if policy:
             refuse("policy", policy.misfits(head))
-        return cls(following_overlays(load_model, head, policy)(), head, policy)
+        load_model = following_overlays(load_model, head, policy)
+        if head is None or head.encoder is None:
+            if encoder:
+                raise InputError("an encoder goes with a head that was taught on its features")
+            return cls(load_model(), head, policy)
+        loaded = recorded_choice((policy and policy.binding.encoder) or head.encoder, encoder, device, dtype)()
+        needs_a_model = any(binding.model for binding in BoundTask(head, policy).bindings)
+        return cls(load_model() if needs_a_model or not is_optional else NoModel(loaded.identity), head, policy, loaded)
 
     def parse(self, request: Mapping[str, Any] | Request) -> Request:
         """A request with no questions gets those of the head and the policy, and by default their state."""
-        parsed = self.model.parse(self._completed(request) if isinstance(request, Mapping) else request)
-        self.task.match(parsed)  # It refuses now, and not after the other requests are computed.
+        parsed = self.model.read_request(self._completed(request) if isinstance(request, Mapping) else request)
+        # Both refuse now, and not after the other requests are computed.
+        for_the_model = self.task.for_the_model(parsed, self.task.match(parsed))
+        self.model.check_questions(for_the_model.own_questions, len(parsed.pictures))
         return parsed
 
     def logits(self, requests: Sequence[Request]) -> list[dict[str, Logits]]:
@@ -166,14 +216,15 @@ class OverlaidModel(DecisionModel):
         return rows
 
     def _encoded(self, chips: list[Chip]) -> list[Chip]:
-        """With the features of the vision tower that the head reads, and that asking has not given."""
+        """With the features of the encoder and the vision tower that the head reads, and that asking has not given."""
+        if self.encoder:
+            chips = self.encoder.encoded(chips)
         for spec in self.head.vision_features if self.head else ():
             lacking = [at for at, chip in enumerate(chips) if spec not in chip.features and chip.pictures]
             if lacking:
-                assert isinstance(self.model, ImageEncoder)
-                found = self.model.image_features([chips[at].pictures for at in lacking], fast=spec.kind == "fast")
-                for at, by_kind in zip(lacking, found, strict=True):
-                    chips[at] = chips[at].with_features(network_features(by_kind, self.model))
+                found = encoded_by(self.model, [chips[at] for at in lacking], fast=spec.kind == "fast")
+                for at, chip in zip(lacking, found, strict=True):
+                    chips[at] = chip
         return chips
 
     def _completed_response(

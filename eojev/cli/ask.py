@@ -44,6 +44,7 @@ def ask(
     """Ask questions about images, which the model sees together. Repeat --choice, --noul and --score for more."""
     from d3_runtime import RequestError
     from eojev.asking.loaders import loader_of
+    from eojev.asking.models import DEFAULT_MODEL
     from eojev.asking.once import ask_about, chip_of
     from eojev.sources.spec import SourceSpec
     from eojev.tasks.questions import parse_task_questions
@@ -58,7 +59,7 @@ def ask(
     if state is not None:
         asked = replace(asked, state=state)
     chip = chip_of(SourceSpec.parse(images, **rendering), asked)
-    load_model = loader_of(options.model_name(model), device, dtype, quantize)
+    load_model = loader_of(model or DEFAULT_MODEL, device, dtype, quantize)
     loaded = load_model()
     with err.status("Answering..."):
         response = ask_about(loaded, chip, permutation_average=both_orders)

@@ -12,6 +12,7 @@ from rich.text import Text
 if TYPE_CHECKING:
     from d3_runtime import Response
     from eojev.overlays.view import RunView
+    from eojev.store.agreement import Agreement
 
 QUESTIONS_SUMMARISED = 12
 MOST_OPTIONS_IN_FULL = 12  # Past this, options that no chip got are left out.
@@ -78,7 +79,17 @@ def print_summary(view: "RunView") -> None:
     out.print(f"{view.chips_done:,} chips: {view.describe_statuses()}")
     for (status, message), count in list(view.problems().items())[:PROBLEMS_SHOWN]:
         out.print(f"  {status} ({count:,}): {message}", soft_wrap=True)
+    if view.manifest.agreement:
+        _print_savings(view, view.manifest.agreement)
     out.print(f"Results are in {view.path}", soft_wrap=True)
+
+
+def _print_savings(view: "RunView", agreement: "Agreement") -> None:
+    chips, asked = view.statuses().get("ok", 0), view.chips_asked
+    if 0 < asked < chips:
+        saved = f"{chips - asked:,} calls saved, {chips / asked:.1f} times fewer"
+        out.print(f"The model was asked about {asked:,} of {chips:,} chips: {saved}.", soft_wrap=True)
+    out.print(agreement.promise(), soft_wrap=True)
 
 
 def _print_answers(view: "RunView", name: str) -> None:

@@ -26,7 +26,7 @@ def _together(*options: Decorator) -> Decorator:
 
 
 model_to_train = _together(
-    click.option("--model", "-m", help="small, a Hub id, a folder or http://...  [default: mx297/EO-Jev]"),
+    click.option("--model", "-m", help="small, quick, a Hub id, a folder or http://...  [default: mx297/EO-Jev]"),
     click.option("--device", help="cpu, cuda or cuda:N.  [default: the first GPU, else cpu]"),
     click.option(
         "--dtype", help="float32, bfloat16 or float16.  [default: bfloat16 where the device has units for it]"
@@ -86,6 +86,9 @@ labels = click.option(
 )
 head = click.option("--head", metavar="FILE", help="From `eojev teach`.")
 policy = click.option("--policy", metavar="FILE", help="From `eojev calibrate`.")
+encoder = click.option(
+    "--encoder", metavar="NAME", help="A Hub id or a folder.  [default: the head's, else facebook/dinov2-small]"
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -106,16 +109,17 @@ def announce(path: Path, beside_json: bool = False) -> None:
     (err if beside_json else out).print(f"Wrote {path}", soft_wrap=True)
 
 
-def model_name(given: str | None, policy: str | None = None, head: str | None = None) -> str:
-    """The default model is a 17 GB download, which a head or policy made for `small` would only refuse."""
-    from eojev.asking.models import DEFAULT_MODEL, SMALL_MODEL
+def model_name(given: str | None, policy: str | None = None, head: str | None = None) -> str | None:
+    """The default model is a 17 GB download, which a head or policy made for a small one would only refuse."""
+    from eojev.asking.models import SHORT_NAMES
     from eojev.core.errors import InputError
 
     if not given and (head or policy):
         binding = eojev.Head.load(head).description.binding if head else eojev.Policy.load(str(policy)).binding
-        if binding.model and binding.model.name == SMALL_MODEL:
-            raise InputError(f"{head or policy} was made for the model small; add --model small")
-    return given or DEFAULT_MODEL
+        for short_name, name in SHORT_NAMES.items():
+            if binding.model and binding.model.name == name:
+                raise InputError(f"{head or policy} was made for the model {short_name}; add --model {short_name}")
+    return given
 
 
 @contextlib.contextmanager

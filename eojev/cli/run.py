@@ -22,6 +22,8 @@ SOME_CHIPS_FAILED = 3  # an exit status
 @options.head
 @options.policy
 @click.option("--fast", is_flag=True, help="Only compute quick features to teach a head on; ask nothing.")
+@options.encoder
+@click.option("--agree", type=float, metavar="SHARE", help="Match the model on this share, such as 0.97, in few calls.")
 @click.option("--escalate", is_flag=False, flag_value="", metavar="[MODEL]", help="Ask about what the policy rejects.")
 @click.option("--band-statistics/--no-band-statistics", default=True, help="Read every band, for heads to use.")
 @click.option("--workers", type=click.IntRange(1), metavar="N", help="Processes on this machine, one for each GPU.")

@@ -17,6 +17,7 @@ from eojev.cli import options
 @click.option("--queue", default=64, show_default=True, type=click.IntRange(1), help="Requests that may wait.")
 @options.head
 @options.policy
+@options.encoder
 @options.model
 def serve(host: str, port: int, no_key: bool, queue: int, model: str | None, **settings: Any) -> None:
     """Serve a model over the System One HTTP API."""

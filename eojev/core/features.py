@@ -7,7 +7,7 @@ from d3_runtime import FEATURE_TAPS
 
 @dataclass(frozen=True)
 class FeatureSpec:
-    kind: str  # colour, texture, bands, answers, or one that a model gives: early, last, fast, hidden
+    kind: str  # colour, texture, bands, answers, or one that a model gives: early, last, fast, embedding, hidden
     question: str | None = None  # of hidden and answers
     source: str | None = None  # of bands, where the sources have names
     bands: tuple[str, ...] = ()
@@ -53,3 +53,6 @@ class FeatureSpec:
 
 COLOUR = FeatureSpec("colour")
 TEXTURE = FeatureSpec("texture")
+
+# The kinds that describe a whole picture, best first.
+NETWORK_KINDS = ("embedding", "last", "fast", "early")

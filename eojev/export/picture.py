@@ -90,11 +90,17 @@ def _imagery_of(view: RunView, scene: int) -> Imagery:
 
 
 def _credit(view: RunView, layers: Sequence[AnswerLayer]) -> str:
-    model = view.manifest.model
-    reads_the_model = view.head and view.head.reads_a_model
-    head = f"a head taught on {model.name if model and reads_the_model else 'image statistics'}"
+    head = _describe_head(view)
     answerers = {name for layer in layers for name in view.distinct("answered_by", layer.name)}
     names = sorted(head if name == ANSWERED_BY else name for name in answerers)
     credit = f"Answers of {' and '.join(names) or 'no model'}"
     scenes = len(view.manifest.scenes)
     return credit if scenes <= SCENES_DRAWN else f"{credit}; the first {SCENES_DRAWN} of {scenes} scenes"
+
+
+def _describe_head(view: RunView) -> str:
+    run, head = view.manifest, view.head
+    if head is None and run.escalation:
+        return "a head that stands in for the model"
+    read = head and (head.encoder or (run.model if head.reads_a_model else None))
+    return f"a head taught on {read.name if read else 'image statistics'}"

@@ -31,7 +31,7 @@ def one_row_per_chip(view: RunView) -> pa.Table:
         rows = of_question(table.drop_columns([*CHIP_COLUMNS, *attributes]), name)
         if len(rows) < len(chips):  # A chip that was not asked this question gets nulls.
             rows = rows.take(pc.index_in(chips, rows["chip"].combine_chunks()))
-        columns += _answer_columns(name, rows, with_answerer=view.head is not None)
+        columns += _answer_columns(name, rows, with_answerer=bool(view.head or view.manifest.agreement))
         if with_options:
             columns += _option_columns(name, rows, question)
     columns += [(name, table[name].take(first_rows)) for name in attributes]

@@ -45,7 +45,7 @@ def apply(
         raise InputError("remove the labels first, and apply new ones in a second step")
     folder = folder_of(run)
     manifest = folder.read_manifest()  # before the lock, which would make a folder for a mistyped name
-    if manifest.escalation and (head or policy or "head" in remove or "policy" in remove):
+    if manifest.has_fixed_overlays and (head or policy or "head" in remove or "policy" in remove):
         raise InputError("the head and policy of a cascade decided who answered; start another run to change them")
     with folder.locked():
         recover_labels(folder, manifest)

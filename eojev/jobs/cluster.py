@@ -7,19 +7,21 @@ import socket
 import threading
 import time
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import cachetools.func
 import numpy as np
+import pyarrow as pa
 
 from eojev.asking.predict import Batch
 from eojev.core.errors import RunError, needs_extra
 from eojev.jobs.job import Job, LocalExecutor
 from eojev.sources.kinds import open_source
-from eojev.store.identity import ModelIdentity
+from eojev.store.identity import Models
 from eojev.store.manifest import Manifest
+from eojev.store.table import of_chips
 
 with needs_extra("cluster", "A run on several workers"):
     import dask.system
@@ -31,18 +33,19 @@ SECONDS_PER_TASK = 4  # long enough to hide scheduling and the first read, short
 MOST_CHIPS_PER_TASK = 2_048
 TASKS_PER_WORKER = 2  # one running and one waiting
 
+Task: TypeAlias = np.ndarray | pa.Table  # the numbers of chips to compute, or stored rows to escalate
 
-class Agreement(NamedTuple):
+
+class Setup(NamedTuple):
     """What all workers must agree on."""
 
-    model: ModelIdentity | None
-    escalation: ModelIdentity | None
+    models: Models
     fingerprints: dict[str, str]
     chips: int
 
     @classmethod
-    def of(cls, manifest: Manifest) -> "Agreement":
-        return cls(manifest.model, manifest.escalation, manifest.fingerprints, manifest.chips)
+    def of(cls, manifest: Manifest) -> "Setup":
+        return cls(manifest.models, manifest.fingerprints, manifest.chips)
 
 
 class JobPlugin(distributed.WorkerPlugin):
@@ -57,10 +60,10 @@ class JobPlugin(distributed.WorkerPlugin):
         self.lock = threading.Lock()
         self._executor: LocalExecutor | None = None
 
-    def executor(self, like: Agreement | None) -> LocalExecutor:
+    def executor(self, like: Setup | None) -> LocalExecutor:
         """Workers differ in their hardware, so all take the arithmetic of the first."""
         if self._executor is None:
-            job = self.job.following(like.model, like.escalation, "other workers") if like else self.job
+            job = self.job.following(like.models, "other workers") if like else self.job
             gpus = _count_gpus() if self.is_on_this_machine and job.may_choose_a_gpu else 0
             if gpus:
                 job = job.on_gpu(f"cuda:{int(str(self.worker_name)) % gpus}")
@@ -75,31 +78,46 @@ class ClusterExecutor:
         if not client.nthreads():
             log.warning("The scheduler has no workers yet; waiting for one.")
         log.info("The workers are loading the model...")
-        self.manifest, self._batch_size = _result(client.submit(_introduce, plugin, pure=False))
+        self.manifest, self._batch_size, self._escalation_size = _result(client.submit(_introduce, plugin, pure=False))
 
     def batches(self, indices: np.ndarray) -> Generator[Batch]:
+        return self._scheduled(indices, self._batch_size, np.copy)
+
+    def escalations(self, rows: pa.Table) -> Generator[Batch]:
+        rows = rows.combine_chunks()
+
+        def rows_of(chips: np.ndarray) -> pa.Table:
+            own = of_chips(rows, chips[0], chips[-1])
+            return own.take(np.arange(len(own)))  # A slice would be sent with all that it was cut from.
+
+        return self._scheduled(np.unique(rows["chip"].to_numpy()), self._escalation_size, rows_of)
+
+    def _scheduled(
+        self, indices: np.ndarray, batch_size: int, task_for: Callable[[np.ndarray], Task]
+    ) -> Generator[Batch]:
         running = distributed.as_completed(loop=self._client.loop)
-        agreement = Agreement.of(self.manifest)
+        setup = Setup.of(self.manifest)
         # Workers come and go, but asking the scheduler after every task would be slow.
         count_workers = cachetools.func.ttl_cache(ttl=1)(lambda: max(1, len(self._client.nthreads())))
         unsent = indices
-        chips_per_task = self._batch_size
+        chips_per_task = batch_size
         while len(unsent) or not running.is_empty():
             most_tasks = TASKS_PER_WORKER * count_workers()
             while len(unsent) and running.count() < most_tasks:
                 # Tasks shrink towards the end, so that the workers finish together.
-                size = self._to_a_batch_end(unsent, max(1, min(chips_per_task, len(unsent) // most_tasks)))
-                running.add(self._client.submit(_predict, self._plugin, agreement, unsent[:size].copy(), pure=False))
+                size = _to_a_batch_end(unsent, max(1, min(chips_per_task, len(unsent) // most_tasks)), batch_size)
+                running.add(self._client.submit(_predict, self._plugin, setup, task_for(unsent[:size]), pure=False))
                 unsent = unsent[size:]
             batch, seconds = _result(next(running))
             chips_in_time = int(len(batch) / seconds * SECONDS_PER_TASK)
             chips_per_task = max(1, min(chips_in_time, 4 * chips_per_task, MOST_CHIPS_PER_TASK))
             yield batch
 
-    def _to_a_batch_end(self, indices: np.ndarray, size: int) -> int:
-        """`size` or more, so that a task ends where a local run's batch does. That keeps the rounding the same."""
-        end = math.ceil((indices[size - 1] + 1) / self._batch_size) * self._batch_size
-        return int(np.searchsorted(indices, end))
+
+def _to_a_batch_end(indices: np.ndarray, size: int, batch_size: int) -> int:
+    """`size` or more, so that a task ends where a local run's batch does. That keeps the rounding the same."""
+    end = math.ceil((indices[size - 1] + 1) / batch_size) * batch_size
+    return int(np.searchsorted(indices, end))
 
 
 @contextlib.contextmanager
@@ -145,22 +163,23 @@ def _local_cluster(workers: int) -> Iterator[distributed.LocalCluster]:
         yield cluster
 
 
-def _introduce(plugin: str) -> tuple[Manifest, int]:
+def _introduce(plugin: str) -> tuple[Manifest, int, int]:
     with _own_executor(plugin) as executor:
-        return executor.manifest, executor.predictor.batch_size
+        return executor.manifest, executor.predictor.batch_size, executor.predictor.escalation_size
 
 
-def _predict(plugin: str, agreement: Agreement, indices: np.ndarray) -> tuple[Batch, float]:
-    with _own_executor(plugin, agreement) as executor:
-        if Agreement.of(executor.manifest) != agreement:
+def _predict(plugin: str, setup: Setup, task: Task) -> tuple[Batch, float]:
+    with _own_executor(plugin, setup) as executor:
+        if Setup.of(executor.manifest) != setup:
             raise RunError(f"the worker {distributed.get_worker().address} sees another model or source than the rest")
         start = time.perf_counter()
-        batch = Batch.joined(list(executor.batches(indices)))
+        batches = executor.escalations(task) if isinstance(task, pa.Table) else executor.batches(task)
+        batch = Batch.joined(list(batches))
         return batch, time.perf_counter() - start
 
 
 @contextlib.contextmanager
-def _own_executor(plugin: str, like: Agreement | None = None) -> Iterator[LocalExecutor]:
+def _own_executor(plugin: str, like: Setup | None = None) -> Iterator[LocalExecutor]:
     """A worker may have many threads, but its one model already fills the device."""
     own = distributed.get_worker().plugins[plugin]
     assert isinstance(own, JobPlugin)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 
 from d3_runtime import ImageError
+from eojev.asking.encoders import recorded_choice
 from eojev.asking.loaders import following_overlays
 from eojev.core.differences import indented
 from eojev.core.errors import RunError
@@ -33,7 +35,7 @@ def execute(job: Job, source: Source, folder: RunFolder, workers: int | None, sc
         earlier = folder.read_manifest() if folder.manifest_file.exists() else None
         job = _following_records(job, earlier)
         # It is checked once before the model takes its time to load, and once with it.
-        without_model = Manifest.of(source, job.plan)
+        without_model = job.manifest(source)
         _check(job, without_model, earlier, folder)
         with _executor(job, source, folder, workers, scheduler) as executor:
             _check(job, executor.manifest, earlier, folder)
@@ -41,7 +43,11 @@ def execute(job: Job, source: Source, folder: RunFolder, workers: int | None, sc
                 raise RunError(f"the workers do not see the same source as this process: {difference}")
             remaining = _prepare(job, source, executor.manifest, earlier, folder)
             with contextlib.closing(executor.batches(remaining)) as batches:
-                save_batches(batches, folder, source, done=len(source) - len(remaining))
+                save_batches(batches, folder, source, "Chips", len(source), done=len(source) - len(remaining))
+            if job.agree:
+                from eojev.jobs.agreeing import Agreeing  # scikit-learn is slow to import.
+
+                Agreeing(executor, source, folder).finish()
         if earlier and earlier.pads_with_black:
             folder.write_manifest(folder.read_manifest().model_copy(update={"edge_fill": executor.manifest.edge_fill}))
         results = _with_backdrops(read_results(folder), source, folder)
@@ -52,15 +58,18 @@ def execute(job: Job, source: Source, folder: RunFolder, workers: int | None, sc
 def _following_records(job: Job, earlier: Manifest | None) -> Job:
     """In the recorded arithmetic. A run that already computes more than the job needs goes on doing so."""
     if earlier:
-        plan = earlier.plan if earlier.plan.covers(job.plan) else job.plan
-        return replace(job, plan=plan).following(earlier.model, earlier.escalation, "run so far")
+        if earlier.plan.covers(job.plan):
+            if earlier.encoder and not job.plan.fast:
+                job = replace(job, load_encoder=recorded_choice(earlier.encoder))
+            job = replace(job, plan=earlier.plan)
+        return job.following(earlier.models, "run so far")
     return job.with_model(following_overlays(job.load_model, job.head, job.policy))
 
 
 def _check(job: Job, manifest: Manifest, earlier: Manifest | None, folder: RunFolder) -> None:
     if earlier:
         differences = list(earlier.differences(manifest))
-        if earlier.escalation and job.load_escalation:
+        if earlier.has_fixed_overlays and job.load_escalation:
             differences += _cascade_differences(job, folder)
         if differences:
             raise RunError(
@@ -96,6 +105,9 @@ def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | N
     lost = folder.part_files.missing()
     folder.part_files.set_aside_damaged()
     remaining = folder.unfinished(len(source))
+    if earlier and earlier.agreement:
+        manifest = manifest.model_copy(update={"agreement": earlier.agreement})
+        remaining = np.union1d(remaining, _without_features(folder, earlier))
     if lost and len(remaining):
         log.warning("%s is missing, so its chips are computed again.", ", ".join(map(str, lost)))
     if earlier is None:
@@ -114,6 +126,15 @@ def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | N
     if done := len(source) - len(remaining):
         log.info("Resuming: %d of %d chips are done.", done, len(source))
     return remaining
+
+
+def _without_features(folder: RunFolder, manifest: Manifest) -> np.ndarray:
+    """Chips whose first part is lost. The later parts of a run with `--agree` hold answers alone."""
+    if not folder.part_files.missing():
+        return np.array([], int)
+    parts = folder.parts(manifest, with_attributes=False)
+    usable = parts.rows["chip"].filter(pc.equal(parts.rows["status"], "ok"))
+    return np.setdiff1d(usable.to_numpy(), parts.features.chips)
 
 
 def _with_backdrops(results: Results, source: Source, folder: RunFolder) -> Results:

@@ -1,12 +1,14 @@
 """`eojev.run`"""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from d3_runtime import DecisionModel
+from eojev.asking.encoders import DEFAULT_ENCODER, EncoderChoice, recorded_choice, usual_side
 from eojev.asking.loaders import Loader, ModelLike, loader_of
 from eojev.asking.models import DEFAULT_MODEL, Device, DType, is_server
-from eojev.asking.overlaid import OverlaidModel
+from eojev.asking.overlaid import NoModel, OverlaidModel
 from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
 from eojev.core.files import PathLike
@@ -25,13 +27,15 @@ from eojev.store.folder import RunFolder
 from eojev.store.plan import Plan
 from eojev.tasks.task import Task, TaskLike
 
+LEAST_AGREEMENT = 0.5
+
 
 def run(
     source: SourceLike,
     task: TaskLike | None = None,
     *,
     out: PathLike,
-    model: ModelLike = DEFAULT_MODEL,
+    model: ModelLike | None = None,
     device: Device = None,
     dtype: DType = None,
     quantize: str | None = None,
@@ -50,7 +54,9 @@ def run(
     head: HeadLike | None = None,
     policy: PolicyLike | None = None,
     escalate: bool | ModelLike = False,
+    agree: float | None = None,
     fast: bool = False,
+    encoder: PathLike | None = None,
     band_statistics: bool = True,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -62,7 +68,7 @@ def run(
             ground, such as `{"pre": ..., "post": ...}`.
         task: A dict, a YAML or JSON file, or the name of a bundled task. JSON Lines rows may bring their own.
         out: The run's folder.
-        model: A loaded model, or what `eojev.load` takes.
+        model: A loaded model, or what `eojev.load` takes. The default is EO-Jev, which is loaded only if it is needed.
         device: As for `eojev.load`.
         dtype: As for `eojev.load`. The default is what the resumed run, or else the policy or the head, has recorded.
         quantize: As for `eojev.load`.
@@ -81,18 +87,24 @@ def run(
         head: Answers the questions that it was taught. Only what it reads is computed for those.
         policy: Marks the answers that it accepts.
         escalate: Ask the model, or this other one, wherever the policy does not accept the head's answer.
-        fast: Only compute quick features to teach a head on, and ask nothing.
+        agree: Ask the model about as few chips as it takes for this share of them, such as 0.97, to get its answers.
+            A head that learns from the model answers the others.
+        fast: Only compute quick features to teach a head on, and ask nothing. They come from the encoder or, where only
+            `model` is given, from that model's own vision tower.
+        encoder: A vision encoder of transformers, as a Hub id or a folder. The default is the head's, or else
+            DINOv2-small. With neither `model` nor `head` nor `agree`, it stands for `fast`.
         band_statistics: Read every band, for heads to use.
         workers: The number of processes on this machine, one for each GPU.
         scheduler: The address of a Dask cluster.
     """
     if isinstance(model, OverlaidModel):
         head, policy = head or model.head, policy or model.policy
-        model = model.model
+        if model.encoder and not encoder:
+            encoder = model.encoder.identity.location
+        model = None if isinstance(model.model, NoModel) else model.model
     head = Head.load(head) if head else None
     policy = Policy.load(policy) if policy else None
-    if escalate and not (head and policy):
-        raise InputError("--escalate needs --head and --policy: the policy says which of the head's answers stand")
+    _check_the_cascade(head, policy, escalate, agree)
     if workers is not None and (scheduler or workers < 1):
         raise InputError("give either --workers, from 1 up, or --scheduler")
     if (workers or scheduler) and (isinstance(model, DecisionModel) or isinstance(escalate, DecisionModel)):
@@ -117,26 +129,71 @@ def run(
         raise InputError("a run needs a task (-t), unless its source is rows with their own questions")
     report(chips.viewer.renderings)
 
-    load_model = loader_of(model, device, dtype, quantize)
-    load_escalation: Loader | None
-    if isinstance(escalate, bool):
-        load_escalation = load_model if escalate else None
-    elif isinstance(escalate, str | os.PathLike) and not is_server(escalate):
-        load_escalation = loader_of(escalate, device, dtype, quantize)
-    else:
-        load_escalation = loader_of(escalate)
-    job = Job(spec, chips.task, _plan(chips, head, fast, band_statistics), load_model, head, policy, load_escalation)
-    return execute(job, chips, RunFolder(Path(out).expanduser()), workers, scheduler)
+    folder = RunFolder(Path(out).expanduser())
+    if encoder and model is None and not (head or agree):
+        fast = True
+    # With `fast`, an explicit model lends its own tower.
+    wants_an_encoder = model is None if fast else agree is not None
+    if wants_an_encoder and not (encoder or _has_used_a_tower(head, folder)):
+        encoder = head.encoder.location if head and head.encoder else DEFAULT_ENCODER
+    load_encoder = _encoder_choice(encoder, head, policy, chips, device, dtype)
+
+    load_model = _loader(model or DEFAULT_MODEL, device, dtype, quantize, has_company=load_encoder is not None)
+    load_escalation = None
+    if escalate is True or (agree and not escalate):
+        load_escalation = load_model
+    elif escalate:
+        load_escalation = _loader(escalate, device, dtype, quantize, has_company=True)
+    plan = _plan(chips, head, band_statistics, asks=not (fast or agree), encodes=fast or load_encoder is not None)
+    job = Job(spec, chips.task, plan, load_model, head, policy, load_escalation, load_encoder, agree)
+    return execute(job, chips, folder, workers, scheduler)
 
 
-def _plan(source: Source, head: Head | None, fast: bool, band_statistics: bool) -> Plan:
+def _check_the_cascade(head: Head | None, policy: Policy | None, escalate: object, agree: float | None) -> None:
+    if agree is None:
+        if escalate and not (head and policy):
+            raise InputError(
+                "--escalate needs --head and --policy: the policy says which of the head's answers stand. "
+                "--agree makes both from the model's own answers"
+            )
+    elif not (isinstance(agree, float | int) and LEAST_AGREEMENT <= agree < 1):
+        raise InputError(f"--agree is a share from {LEAST_AGREEMENT} to under 1, such as 0.97 for 97%, not {agree!r}")
+    elif head or policy:
+        raise InputError("--agree makes its own head; with --head and --policy, use --escalate")
+
+
+def _has_used_a_tower(head: Head | None, folder: RunFolder) -> bool:
+    """Whether the fast pass of the head, or of the run so far, is a decision model's. The two kinds do not mix."""
+    if head and any(spec.kind == "fast" for spec in head.model_features):
+        return True
+    earlier = folder.read_manifest() if folder.manifest_file.exists() else None
+    return earlier is not None and earlier.plan.fast and earlier.encoder is None
+
+
+def _encoder_choice(
+    name: PathLike | None, head: Head | None, policy: Policy | None, source: Source, device: Device, dtype: DType
+) -> EncoderChoice | None:
+    if head and head.encoder:
+        return recorded_choice((policy and policy.binding.encoder) or head.encoder, name, device, dtype)
+    if name is None:
+        return None
+    return replace(EncoderChoice.of(name, device, dtype), picture_side=usual_side(source))
+
+
+def _loader(model: ModelLike, device: Device, dtype: DType, quantize: str | None, *, has_company: bool) -> Loader:
+    """Beside another network, the options are for whichever of them this run loads."""
+    is_loaded_here = isinstance(model, str | os.PathLike) and not is_server(model)
+    return loader_of(model) if has_company and not is_loaded_here else loader_of(model, device, dtype, quantize)
+
+
+def _plan(source: Source, head: Head | None, band_statistics: bool, *, asks: bool, encodes: bool) -> Plan:
     """With a head, only what it needs."""
     features: list[FeatureSpec] = []
     if head:
         features += head.features
     elif band_statistics:
         features += source.viewer.band_features
-    if fast:
-        return Plan.of(source.questions, (), [*features, FeatureSpec("fast")])
+    if encodes:
+        features.append(FeatureSpec("fast"))
     left_to_the_model = [name for name in source.questions if not (head and name in head.questions)]
-    return Plan.of(source.questions, left_to_the_model, features)
+    return Plan.of(source.questions, left_to_the_model if asks else (), features)

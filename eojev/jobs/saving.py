@@ -15,14 +15,15 @@ FAILURES_IN_A_ROW = 32  # of a remote source, before it counts as gone
 
 
 class PartWriter:
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, seconds: float) -> None:
         self._folder = folder
+        self._seconds = seconds
         self._start_a_part()
 
     def add(self, batch: Batch) -> None:
         self._waiting.append(batch)
         self._waiting_rows += len(batch.rows)
-        if self._waiting_rows >= ROWS_PER_PART or time.monotonic() - self._started_at > SECONDS_PER_PART:
+        if self._waiting_rows >= ROWS_PER_PART or time.monotonic() - self._started_at > self._seconds:
             self.flush()
 
     def flush(self) -> None:
@@ -37,12 +38,21 @@ class PartWriter:
         self._started_at = time.monotonic()
 
 
-def save_batches(batches: Iterable[Batch], folder: RunFolder, source: Source, done: int) -> None:
-    writer = PartWriter(folder)
+def save_batches(
+    batches: Iterable[Batch],
+    folder: RunFolder,
+    source: Source,
+    title: str,
+    total: int,
+    done: int = 0,
+    seconds: float | None = None,
+) -> None:
+    """`seconds` is the longest that a batch waits for others to share its part."""
+    writer = PartWriter(folder, seconds or SECONDS_PER_PART)
     is_remote = source.spec.is_remote
     failures_in_a_row = 0
     try:
-        with progress(None, "Chips", total=len(source), initial=done, unit="chip") as bar:
+        with progress(None, title, total=total, initial=done, unit="chip") as bar:
             for batch in batches:
                 writer.add(batch)
                 bar.update(len(batch))

@@ -9,12 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eojev.core.errors import InputError
+from eojev.fitting.variety import diverse_chips
 from eojev.overlays.view import RunView
 
 log = logging.getLogger(__name__)
-
-MOST_CLUSTERED = 10_000
-CLUSTERED_KINDS = ("last", "fast", "colour")  # the first that the run has
 
 
 @dataclass(frozen=True)
@@ -68,19 +66,7 @@ def uncertain_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray
 
 def diverse_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray:
     """The most typical chip of each cluster of features, from the largest clusters that have no label yet."""
-    from eojev.stats.clusters import most_typical_first  # scikit-learn is slow to import.
-
-    store = candidates.view.parts.features
-    specs = [spec for kind in CLUSTERED_KINDS for spec in store.sizes if spec.kind == kind]
-    if not specs:
-        raise InputError("the run stored no features of images, so no chip is more diverse than another")
-    rng = np.random.default_rng(seed)
-    some_needing = rng.permutation(candidates.needing)[:MOST_CLUSTERED]
-    some_labelled = rng.permutation(candidates.labelled)[:count]
-    chips = np.union1d(some_needing, some_labelled)
-    spec = specs[0]
-    features = store.gather({spec: store.sizes[spec]}, chips).joined([spec])
-    return chips[most_typical_first(np.nan_to_num(features), np.isin(chips, some_labelled), count, seed)]
+    return diverse_chips(candidates.view.parts.features, candidates.needing, candidates.labelled, count, seed)
 
 
 QUEUES: dict[str, Callable[[Candidates, int, int], np.ndarray]] = {

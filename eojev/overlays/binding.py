@@ -12,7 +12,7 @@ from d3_runtime import Question
 from eojev.core.differences import changes, indented
 from eojev.core.errors import InputError
 from eojev.imagery.rendering import EIGHT_BIT
-from eojev.store.identity import ModelIdentity
+from eojev.store.identity import EncoderIdentity, ModelIdentity
 from eojev.store.manifest import Manifest
 from eojev.tasks.questions import TaskQuestion, question_changes, with_earlier
 from eojev.tasks.state import StateWriter
@@ -25,6 +25,7 @@ class Binding(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     model: ModelIdentity | None  # of the run that it was made on. Only what reads that model is held to it.
+    encoder: EncoderIdentity | None = None  # likewise
     state: str
     questions: dict[str, TaskQuestion]
     appearance: dict[str, list[str]]
@@ -36,7 +37,8 @@ class Binding(BaseModel):
         is_joint = run.model is not None and run.model.joint_questions
         sizes = table["chip_metres"].filter(pc.equal(table["status"], "ok")).drop_null().to_numpy()
         return cls(
-            model=run.model,
+            model=run.model and run.model.model_copy(update={"location": None}),  # Users name it themselves.
+            encoder=run.encoder,
             state=run.state,
             questions=run.questions if is_joint else with_earlier(run.questions, questions),
             appearance=run.appearance,

@@ -20,6 +20,7 @@ class FitReport(BaseModel):
     labels: int
     scored_labels: int  # those that cross-validation could test
     unlabelled_options: list[str]  # It never gives these answers.
+    untested_options: list[str] = []  # The scores leave these out.
     metric: Literal["accuracy", "r2"]
     scores: dict[str, float | None]  # of the head, the model alone and colour statistics
     familiarity: Familiarity | None = None  # of a number: the chips on which its errors were measured

@@ -9,14 +9,14 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from eojev.core.features import COLOUR, TEXTURE, FeatureSpec
+from eojev.core.features import COLOUR, NETWORK_KINDS, TEXTURE, FeatureSpec
 from eojev.stats.novelty import FOLDS, KnownChips, usual_limit
 from eojev.store.features import FeatureBlock, FeatureStore
 
 MOST_KNOWN_CHIPS = 600
 FEWEST_KNOWN_CHIPS = 2 * FOLDS
 SHARE_HELD_BACK = 0.02  # at most, of further chips like the known ones, by all checks together
-BEST_KINDS_FIRST = ("last", "fast", "early", "bands")
+BEST_KINDS_FIRST = (*NETWORK_KINDS, "bands")
 
 
 class FeatureCheck(BaseModel):

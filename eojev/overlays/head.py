@@ -24,7 +24,7 @@ from eojev.overlays.linear_head import LinearHead
 from eojev.overlays.training_ground import NO_WINDOWS, overlaps_training
 from eojev.store.features import FeatureStore
 from eojev.store.formats import read_stored
-from eojev.store.identity import ModelIdentity
+from eojev.store.identity import EncoderIdentity, ModelIdentity
 from eojev.store.manifest import Manifest, feature_changes
 from eojev.store.table import ANSWER_COLUMNS, answer_columns, positions_of, with_values
 from eojev.tasks.quantity import CROSS_VALIDATED, UNCHECKED
@@ -95,8 +95,20 @@ class Head:
         return [spec for spec in self.features if spec.is_from_a_network and not spec.question]
 
     @property
+    def encoder(self) -> EncoderIdentity | None:
+        """The one whose features it reads."""
+        recorded = self.description.binding.encoder
+        return recorded if recorded and recorded.spec in self.features else None
+
+    @property
+    def model_features(self) -> list[FeatureSpec]:
+        """Those that it reads of a decision model."""
+        of_the_encoder = self.encoder and self.encoder.spec
+        return [spec for spec in self.features if spec.encoder and spec != of_the_encoder]
+
+    @property
     def reads_a_model(self) -> bool:
-        return any(spec.encoder for spec in self.features)
+        return bool(self.model_features)
 
     def trained_on(self, question: str, *, directly: bool = False) -> np.ndarray:
         """The digests of the chips that shaped a question's answers.
@@ -117,10 +129,14 @@ class Head:
         refuse("head", [*self._feature_differences(run), *self.description.binding.differences(run)])
 
     def check_model(self, model: DecisionModel) -> None:
-        if any(spec.encoder not in (None, model.fingerprint) for spec in self.features):
+        if any(spec.encoder != model.fingerprint for spec in self.model_features):
             refuse("head", [f"the model was {self.description.binding.model} and is now {ModelIdentity.of(model)}"])
-        if any(spec.is_from_a_network for spec in self.features) and not isinstance(model, ImageEncoder):
+        if any(spec.is_from_a_network for spec in self.model_features) and not isinstance(model, ImageEncoder):
             raise InputError(f"{model.name} gives answers only, and the head reads the features of a local model")
+
+    def check_encoder(self, encoder: EncoderIdentity) -> None:
+        if self.encoder and self.encoder.fingerprint != encoder.fingerprint:
+            refuse("head", [f"the encoder was {self.encoder} and is now {encoder}"])
 
     def check_features(self, stored: FeatureStore) -> None:
         missing = [spec.name for spec, size in self.features.items() if stored.sizes.get(spec) != size]
@@ -190,8 +206,13 @@ class Head:
 
     def _feature_differences(self, run: Manifest) -> Iterator[str]:
         theirs = {spec.name: spec for spec in run.features}
-        if any(spec.name in theirs and theirs[spec.name].encoder != spec.encoder for spec in self.features):
-            yield f"the model was {self.description.binding.model} and is now {run.model}"
+        for spec in self.features:
+            if spec.name in theirs and theirs[spec.name].encoder != spec.encoder:
+                binding = self.description.binding
+                before, after = (binding.encoder, run.encoder) if spec.kind == "fast" else (None, None)
+                what = "encoder" if before or after else "model"
+                yield f"the {what} was {before or binding.model} and is now {after or run.model}"
+                break
         yield from feature_changes(self.features, run.features)
         for spec in self.features:
             if spec.bands and spec.name not in theirs:

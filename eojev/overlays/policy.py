@@ -20,7 +20,7 @@ from eojev.overlays.population import Population
 from eojev.overlays.rule import Rule
 from eojev.overlays.scope import Scope
 from eojev.store.formats import read_stored
-from eojev.store.identity import ModelIdentity, arithmetic_changes, load_options, model_changes
+from eojev.store.identity import ModelIdentity, arithmetic_changes, encoder_changes, load_options, model_changes
 from eojev.store.manifest import Manifest
 from eojev.store.table import of_question
 
@@ -43,6 +43,7 @@ class Policy(BaseModel):
     binding: Binding
     population: Population | None = None
     scope: Scope | None = None
+    cascade: str | None = None  # the fingerprint of a run with `--agree`, if it is for that run's own mix of scores
 
     def __str__(self) -> str:
         return "\n".join(self._lines())
@@ -125,11 +126,17 @@ class Policy(BaseModel):
             model: From `eojev.load`.
             head: One that answers in the model's place.
         """
-        refuse("policy", [*self._model_differences(ModelIdentity.of(model)), *self.misfits(head)])
+        refuse("policy", [*self._model_differences(ModelIdentity.of(model)), *self._scorer_differences(head)])
 
     def check_run(self, run: Manifest, head: Head | None) -> None:
-        differences = [*self._model_differences(run.model), *self.binding.differences(run), *self.misfits(head)]
-        refuse("policy", [*differences, *self._filter_differences(run)])
+        differences = [
+            *self._model_differences(run.model),
+            *encoder_changes(self.binding.encoder, run.encoder),
+            *self.binding.differences(run),
+            *self._scorer_differences(head, run.cascade),
+            *self._filter_differences(run),
+        ]
+        refuse("policy", differences)
 
     def misfits(self, head: Head | None) -> list[str]:
         """The questions whose scores, with this head or none, are not those that the policy was made on."""
@@ -181,6 +188,11 @@ class Policy(BaseModel):
         if question_id not in self.rules:
             raise InputError(f"in the policy: {unknown_name('question', question_id, self.rules)}")
         return self.rules[question_id]
+
+    def _scorer_differences(self, head: Head | None, cascade: str | None = None) -> Iterator[str]:
+        yield from self.misfits(head)
+        if self.cascade != cascade and any(rule.head is None for rule in self.rules.values()):
+            yield "the scores of a run with --agree are its own mix of a head's and the model's, which no other has"
 
     def _filter_differences(self, run: Manifest) -> Iterator[str]:
         """A chip's cloud is not stored, so a cloudier one could not be held back afterwards."""

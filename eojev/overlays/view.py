@@ -18,7 +18,7 @@ from eojev.store.backdrops import Backdrop
 from eojev.store.chip_index import ChipIndex
 from eojev.store.manifest import Manifest
 from eojev.store.parts import Parts
-from eojev.store.table import of_question
+from eojev.store.table import is_unanswered, of_question
 from eojev.tasks.options import option_names
 
 STATUSES = ("ok", "nodata", "error")
@@ -38,6 +38,17 @@ class RunView(ChipIndex):
     @property
     def chips_done(self) -> int:
         return pc.count_distinct(self.table["chip"]).as_py()
+
+    @property
+    def is_finished(self) -> bool:
+        lacks_answers = self.manifest.agreement is not None and is_unanswered(self.parts.rows).any()
+        return self.chips_done == self.manifest.chips and not lacks_answers
+
+    @property
+    def chips_asked(self) -> int:
+        """How many a model was asked about."""
+        rows = self.parts.rows
+        return pc.count_distinct(rows["chip"].filter(pc.not_equal(rows["answered_by"], ANSWERED_BY))).as_py()
 
     def counts(self, question: str | None = None) -> dict[str, int]:
         """How many chips got each answer.
@@ -104,7 +115,8 @@ class RunView(ChipIndex):
 
     def refuse_a_lost_head(self) -> None:
         """Without it, its scores would pass for the model's, and its training chips for any others."""
-        if self.head is None and pc.any(pc.equal(self.table["answered_by"], ANSWERED_BY)).as_py():
+        of_a_stand_in = _answers_of_a_head(self.parts.rows) if self.manifest.agreement else 0
+        if self.head is None and _answers_of_a_head(self.table) > of_a_stand_in:
             raise RunError(
                 f"the answers in {self.path} are those of a head, whose copy in parts/ is lost. "
                 "Give it again with `eojev apply --head`, or return to the model's answers with --remove head"
@@ -112,12 +124,16 @@ class RunView(ChipIndex):
 
     def refuse_unfinished(self) -> None:
         """The chips done so far lie at one end of the source, so a sample of them says nothing of the rest."""
-        if self.chips_done < self.manifest.chips:
+        if not self.is_finished:
             raise RunError(f"an audit needs the whole run, and {self.path} is unfinished; run its command again first")
 
     def in_memory(self) -> Self:
         """With its rows and features read, for work that comes back to them often."""
         return replace(self, parts=self.parts.in_memory())
+
+
+def _answers_of_a_head(rows: pa.Table) -> int:
+    return pc.sum(pc.equal(rows["answered_by"], ANSWERED_BY), min_count=0).as_py()
 
 
 def _commonest_first(texts: pa.ChunkedArray) -> dict[str, int]:
@@ -131,7 +147,7 @@ View = TypeVar("View", bound=RunView)
 def overlay(view: View, head: Head | None, policy: Policy | None, labels: pa.Table) -> View:
     """The same run under this head, policy and labels, in place of its own. They must fit it: see `check_fit`."""
     table = view.parts.rows
-    if not view.manifest.escalation:  # A cascade's head and policy decided who answered, so its parts are final.
+    if not view.manifest.has_fixed_overlays:
         if head:
             table = head.laid_over(table, view.parts.features)
         if policy:

@@ -31,6 +31,8 @@ def open_run(run: RunLike) -> Results:
         log.warning("%s is unfinished: %d of %d chips.", run, results.chips_done, results.manifest.chips)
         for path in folder_of(run).part_files.missing():
             log.warning("%s is missing; the same `eojev run` computes its chips again.", path)
+    elif not results.is_finished:
+        log.warning("%s is unfinished: the model has not been asked all that it must be.", run)
     return results
 
 
@@ -56,4 +58,4 @@ def read_results(folder: RunFolder) -> Results:
             return bare(table, head=head, policy=policy, labels=labels)
         except RunError:
             log.warning("%s is damaged, so the results are read from the run's parts.", folder.results_file)
-    return overlay(bare(parts.rows), head, policy if manifest.escalation else still_valid(policy, head), labels)
+    return overlay(bare(parts.rows), head, policy if manifest.has_fixed_overlays else still_valid(policy, head), labels)

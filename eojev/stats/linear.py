@@ -87,6 +87,9 @@ def solve(x: np.ndarray, targets: np.ndarray, options: int | None, penalty: floa
     if options is None:
         ridge = Ridge(penalty).fit(x, targets)
         return Linear(ridge.coef_[:, None], np.array([ridge.intercept_]))
+    seen = np.unique(targets)
+    if len(seen) == 1:
+        return _over_all_options(Linear(np.zeros((x.shape[1], 1)), np.zeros(1)), seen, options)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # about convergence, or many small classes
         model = LogisticRegression(C=1 / penalty, max_iter=streamed.MOST_STEPS, tol=streamed.TOLERANCE).fit(x, targets)
     return _over_all_options(Linear(model.coef_.T, model.intercept_), model.classes_, options)

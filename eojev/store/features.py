@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from eojev.core.features import FeatureSpec
+from eojev.core.features import NETWORK_KINDS, FeatureSpec
 from eojev.sources.chip import Chip
 from eojev.store.table import reading_a_part
 
@@ -73,6 +73,16 @@ class FeatureStore:
                 if counts := _chips_by_size(table, spec):
                     found[spec] = max(sorted(counts), key=counts.__getitem__)
         return dict(sorted(found.items(), key=lambda pair: pair[0].name))
+
+    @property
+    def best_of_images(self) -> FeatureSpec | None:
+        """The feature that best tells one picture from another."""
+        return next((spec for kind in (*NETWORK_KINDS, "colour") for spec in self.sizes if spec.kind == kind), None)
+
+    @property
+    def chips(self) -> np.ndarray:
+        """Those that have features."""
+        return np.concatenate([np.array([], int), *(own[is_latest] for own, is_latest in self._chips_of_parts)])
 
     def blocks(self, sizes: Sizes, chips: np.ndarray | None = None) -> Iterator[FeatureBlock]:
         """The latest features of every chip that has any, or of just `chips`."""

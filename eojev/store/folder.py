@@ -42,6 +42,11 @@ class RunFolder:
         return self.parts_folder / "head.safetensors"
 
     @property
+    def stand_in_file(self) -> Path:
+        """The head that `--agree` fitted to the model's answers."""
+        return self.parts_folder / "stand-in.safetensors"
+
+    @property
     def policy_file(self) -> Path:
         return self.parts_folder / "policy.json"
 
@@ -85,11 +90,11 @@ class RunFolder:
         write_text(self.manifest_file, manifest.model_dump_json(indent=1))
         self.parts_folder.mkdir(exist_ok=True)
 
-    def parts(self, manifest: Manifest) -> Parts:
+    def parts(self, manifest: Manifest, *, with_attributes: bool = True) -> Parts:
         """Those that are finished now. They are read when they are first needed."""
         files = self.part_files
         numbers = files.numbers()
-        attributes = self.attributes_file if self.attributes_file.exists() else None
+        attributes = self.attributes_file if with_attributes and self.attributes_file.exists() else None
         rows_files = list(map(files.rows_file, numbers))
         return Parts(
             read_rows=functools.partial(assemble, rows_files, attributes, manifest),

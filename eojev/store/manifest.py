@@ -17,7 +17,15 @@ from eojev.imagery.rendering import Rendering
 from eojev.sources.base import Source
 from eojev.sources.overlaps import Extent, Overlaps
 from eojev.sources.spec import SourceSpec
-from eojev.store.identity import ModelIdentity, arithmetic_changes, model_changes
+from eojev.store.agreement import Agreement
+from eojev.store.identity import (
+    EncoderIdentity,
+    ModelIdentity,
+    Models,
+    arithmetic_changes,
+    encoder_changes,
+    model_changes,
+)
 from eojev.store.plan import Plan
 from eojev.tasks.questions import TaskQuestion, question_changes
 from eojev.tasks.task import TaskView
@@ -54,9 +62,11 @@ class Manifest(BaseModel):
 
     format: Literal["eojev-run"] = "eojev-run"
     version: Literal[2] = 2
-    model: ModelIdentity | None = None  # None until it is loaded
+    model: ModelIdentity | None = None  # None until it is loaded, and where an encoder does all the work
+    encoder: EncoderIdentity | None = None  # gives the fast pass in the model's place
     plan: Plan
     escalation: ModelIdentity | None = None  # the model that a cascade asks where its head is unsure
+    agreement: Agreement | None = None  # where that head is made from the model's own answers
     state: str
     questions: dict[str, TaskQuestion]
     render: RenderOptions  # as the task asked
@@ -135,9 +145,25 @@ class Manifest(BaseModel):
         """Such a run may also have counted ground twice. Resuming it mends both."""
         return self.edge_fill == "black"
 
-    def with_models(self, model: ModelIdentity, escalation: ModelIdentity | None = None) -> "Manifest":
-        features = [*self.features, *self.plan.model_features(model.fingerprint)]
-        return self.model_copy(update={"model": model, "escalation": escalation, "features": features})
+    @property
+    def models(self) -> Models:
+        return Models(self.model, self.encoder, self.escalation)
+
+    @property
+    def has_fixed_overlays(self) -> bool:
+        """With `--escalate`, the run's head and policy decided who answered, so its parts hold their work."""
+        return self.escalation is not None and self.agreement is None
+
+    @property
+    def cascade(self) -> str | None:
+        """With `--agree`, a fingerprint of what decided who answered."""
+        return self.agreement.fingerprint if self.agreement else None
+
+    def with_models(self, models: Models) -> "Manifest":
+        given = self.plan.model_features(models.model.fingerprint) if models.model else []
+        if models.encoder:
+            given = [*(spec for spec in given if spec.kind != "fast"), models.encoder.spec]
+        return self.model_copy(update={**models._asdict(), "features": [*self.features, *given]})
 
     def with_arithmetic_of(self, earlier: "Manifest") -> "Manifest":
         if self.model is None or earlier.model is None:
@@ -150,7 +176,11 @@ class Manifest(BaseModel):
         yield from model_changes(self.model, now.model)
         yield from arithmetic_changes(self.model, now.model)
         yield from changes("the work done for each chip", str(self.plan), str(now.plan))
-        if now.model:
+        yield from changes("--agree", self.agreement and self.agreement.share, now.agreement and now.agreement.share)
+        if any(now.models):
+            yield from encoder_changes(self.encoder, now.encoder)
+            if bool(self.encoder) != bool(now.encoder):
+                yield from changes("the encoder", self.encoder and self.encoder.name, now.encoder and now.encoder.name)
             yield from _escalation_changes(self.escalation, now.escalation)
         yield from changes("the state", self.state, now.state)
         yield from changes("the list of questions", ", ".join(self.questions), ", ".join(now.questions))

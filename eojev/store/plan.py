@@ -24,7 +24,7 @@ class Plan(BaseModel):
         kinds = {spec.kind for spec in features}
         return cls(
             asked=asked,
-            vision=bool(asked) or "early" in kinds or "last" in kinds,
+            vision=bool(asked) or not kinds.isdisjoint({"early", "last", "embedding"}),
             fast="fast" in kinds,
             band_statistics="bands" in kinds,
         )
@@ -36,6 +36,8 @@ class Plan(BaseModel):
             specs += [FeatureSpec.of_network("early", fingerprint), FeatureSpec.of_network("last", fingerprint)]
         if self.fast:
             specs.append(FeatureSpec.of_network("fast", fingerprint))
+        if self.vision or self.fast:
+            specs.append(FeatureSpec.of_network("embedding", fingerprint))
         for question in self.asked:
             specs.append(FeatureSpec.of_network("hidden", fingerprint, question))
             specs.append(FeatureSpec.of_answers(question, fingerprint))

@@ -137,6 +137,17 @@ def positions_of(table: pa.Table, question: str, chips: np.ndarray | None = None
     return np.append(positions, -1)[found.fill_null(-1).to_numpy()]
 
 
+def is_unanswered(rows: pa.Table) -> np.ndarray:
+    """For each row, whether its chip is usable and it has no answer."""
+    return pc.and_(pc.equal(rows["status"], "ok"), rows["answer"].is_null()).to_numpy()
+
+
+def of_chips(rows: pa.Table, first: int, last: int) -> pa.Table:
+    """Of rows in the order of their chips, those from one chip to another, both included."""
+    start, end = np.searchsorted(rows["chip"].to_numpy(), [first, last + 1])
+    return rows[start:end]
+
+
 def of_question(table: pa.Table, question: str, *, answered: bool = False) -> pa.Table:
     wanted = pc.field("question") == question
     return table.filter(wanted & pc.field("answer").is_valid() if answered else wanted)

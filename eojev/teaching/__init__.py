@@ -1,1 +1,1 @@
-"""Fits heads on the features that a run stores."""
+"""`eojev.teach`: picks the labels that a head learns from."""

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from eojev.fitting.heads import fit, teachable
 from eojev.labels.columns import LABELS, is_drawn_at_random, truth_of
 from eojev.labels.reading import LabelsLike, relabelled
 from eojev.overlays.head import Head
 from eojev.results.opening import RunLike, open_run
 from eojev.store.table import of_question
 from eojev.tasks.questions import TaskQuestion, in_order
-from eojev.teaching.fitting import fit, teachable
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +51,9 @@ def teach(
         chosen.append(rows.select(LABELS.names))
     head = fit(results, pa.concat_tables(chosen), features=features)
     for name, report in head.description.lessons.items():
+        if report.untested_options:
+            left_out = ", ".join(report.untested_options)
+            log.warning("%s: the scores leave out %s, whose labels are too few or all in one place.", name, left_out)
         if report.unlabelled_options:
             missing = ", ".join(report.unlabelled_options)
             log.warning("%s: no labels for %s. The head will never give that answer.", name, missing)

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from d3_runtime import Trainable
 from eojev.asking.loaders import Loader, following, loader_of
 from eojev.asking.models import DEFAULT_MODEL, Device, DType, is_server
 from eojev.core.errors import InputError, needs_extra, validating_input
@@ -14,7 +15,7 @@ from eojev.imagery.options import BandsLike, RangeLike
 from eojev.labels.reading import LabelsLike
 from eojev.sources.inputs import SourceLike
 from eojev.sources.spec import ByView, LengthLike, SourceSpec
-from eojev.store.identity import ModelIdentity
+from eojev.store.identity import ModelIdentity, Models
 from eojev.tasks.task import Task, TaskLike
 from eojev.training.data import TrainingData
 from eojev.training.folder import TrainingFolder, TrainingRecord
@@ -164,7 +165,9 @@ def _adapt(
     if saved and saved.data.model:
         load_model = following(load_model, saved.data.model.arithmetic, "training so far")
     model = load_model()
-    manifest = data.training.manifest.with_models(ModelIdentity.of(model))
+    if not isinstance(model, Trainable):
+        raise InputError(f"adapt cannot train {model.name}; `eojev teach` fits a head on its features")
+    manifest = data.training.manifest.with_models(Models(ModelIdentity.of(model)))
     record = TrainingRecord(recipe=recipe, data=manifest, labels=data.digest())
     trainer = Trainer(model, recipe, recipe.steps_for(len(data.training)), accelerator)
     if saved:

@@ -53,7 +53,7 @@ def calibrate(
     if not (0 < max_error < 1 and 0 < confidence < 1 and 0 <= (threshold or 0) <= 1):
         raise InputError("the error, the confidence and a threshold are shares between 0 and 1, such as 0.1 for 10%")
     view = open_run(run)
-    if view.manifest.escalation:
+    if view.manifest.has_fixed_overlays:
         raise InputError("a cascade mixes two kinds of scores; calibrate on a run without --escalate")
     view.refuse_a_lost_head()
     if threshold is not None:
@@ -80,6 +80,7 @@ def calibrate(
         binding=binding,
         population=Population.of(view.manifest),
         scope=scope,
+        cascade=view.manifest.cascade,
     )
 
 
@@ -111,7 +112,7 @@ def _fixed_policy(view: RunView, threshold: float) -> Policy:
             rules[answers.name] = _for_its_scores(fixed_rule(answers.probabilities(), threshold), view, answers)
     if not rules:
         raise InputError("the run has no answers that a threshold could accept")
-    return Policy(rules=rules, binding=Binding.of(view.manifest, view.table, rules))
+    return Policy(rules=rules, binding=Binding.of(view.manifest, view.table, rules), cascade=view.manifest.cascade)
 
 
 def _judged(view: RunView, table: pa.Table) -> list[Answers]:

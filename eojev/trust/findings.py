@@ -67,7 +67,7 @@ class Findings:
     @cached_property
     def why_not_random(self) -> str | None:
         """None where all of the labels are a random sample of the run."""
-        if self.view.chips_done < self.view.manifest.chips:
+        if not self.view.is_finished:
             return "the run is unfinished"
         answers = Answers.to_judge(self.view, self.table, self.judged.name)
         try:

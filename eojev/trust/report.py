@@ -41,7 +41,8 @@ def write_report(
         log.warning("The report shows no chips (%s). --source says where the imagery is now.", error)
         imagery = None
     sections = [_section(each, metrics[each.judged.name], imagery) for each in findings]
-    write_page("report.html", path, run=view.path.resolve().name, model=view.manifest.model, sections=sections)
+    models = " and ".join(dict.fromkeys(str(each) for each in view.manifest.models if each))
+    write_page("report.html", path, run=view.path.resolve().name, model=models, sections=sections)
 
 
 def _section(findings: Findings, metrics: Metrics, imagery: Reopened | None) -> dict[str, Any]:

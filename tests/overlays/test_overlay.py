@@ -6,9 +6,9 @@ import pytest
 
 import eojev
 from d3_runtime import FEATURE_TAPS, DecisionError
+from eojev.fitting.heads import fit
 from eojev.labels.reading import read_labels
 from eojev.overlays.view import overlay
-from eojev.teaching.fitting import fit
 from tests.support.models import TASK, ChannelModel
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import eojev
+from eojev.fitting import choosing, inputs
+from eojev.fitting.heads import fit
 from eojev.labels.reading import read_labels
 from eojev.stats import linear, streamed
 from eojev.stats.cross_validation import best_trial
-from eojev.teaching import choosing, inputs
-from eojev.teaching.fitting import fit
 from tests.support.models import COLOUR, TASK, ChannelModel
 from tests.support.scenes import patchwork, write_raster
 

@@ -31,13 +31,12 @@ from d3_runtime.local.model import LocalModel
 from d3_runtime.local.placement import Placement
 from d3_runtime.protocol.answer import Logits
 from d3_runtime.protocol.features import EARLY_BLOCKS, FAST_SIDE
-from d3_runtime.protocol.images import ImageReader, Picture
+from d3_runtime.protocol.images import GREY, ImageReader, Picture
 from d3_runtime.protocol.request import Request
 from d3_runtime.protocol.stopping import IsWanted, while_wanted
 
 log = logging.getLogger(__name__)
 
-GREY = Picture.of(Image.new("RGB", (1, 1), (128, 128, 128)))
 REMEMBERED_GREY_SCORES = 4096
 # In one forward pass. Attention over a tree costs the square of its size, so passes stay small.
 CPU_TOKENS, GPU_TOKENS = 768, 4_096
@@ -173,10 +172,6 @@ class ChatModel(LocalModel):
         for layer in layers:
             x = layer(x, None)
         return x
-
-    def _mixed_precision(self) -> torch.autocast:
-        """Queries and keys come out of their rotation in float32, and attention needs them as narrow as the values."""
-        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
     def _image_tokens(self, picture: Picture) -> int:
         return self.writer.tokens_per_image

@@ -11,11 +11,15 @@ from threadpoolctl import threadpool_limits
 
 from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
+from eojev.fitting.candidates import check_words, named_set, readable_by, usual_sets
+from eojev.fitting.choosing import Choice, LabelledQuestion, choose, choose_again
+from eojev.fitting.expected_score import expected_accuracy
+from eojev.fitting.inputs import HeadInputs
 from eojev.labels.columns import truth_of, with_only_labels
 from eojev.overlays.binding import Binding
 from eojev.overlays.description import FitReport, HeadDescription
 from eojev.overlays.familiarity import Familiarity
-from eojev.overlays.head import Head
+from eojev.overlays.head import ANSWERED_BY, Head
 from eojev.overlays.linear_head import LinearHead
 from eojev.overlays.training_ground import windows_of
 from eojev.overlays.view import RunView
@@ -23,23 +27,27 @@ from eojev.stats.linear import NEVER, fit_linear
 from eojev.store.table import of_question, option_numbers, positions_of
 from eojev.tasks.options import option_names
 from eojev.tasks.questions import TaskQuestion, in_order
-from eojev.teaching.candidates import check_words, named_set, readable_by, usual_sets
-from eojev.teaching.choosing import Choice, LabelledQuestion, choose, choose_again
-from eojev.teaching.expected_score import expected_accuracy
-from eojev.teaching.inputs import HeadInputs
 
 log = logging.getLogger(__name__)
 
 FEWEST_NUMBERS = 5
 
 
-def fit(view: RunView, labels: pa.Table, *, features: Sequence[str] | None = None, like: Head | None = None) -> Head:
+def fit(
+    view: RunView,
+    labels: pa.Table,
+    *,
+    features: Sequence[str] | None = None,
+    like: Head | None = None,
+    takes_one_class: bool = False,
+) -> Head:
     """A head for each question that has enough `labels`, a table of chip, question, label and draw.
 
     `features` fixes what the heads read. `like` is an earlier head on this run, whose features, penalties and
-    temperatures are kept. That skips nearly all of the work.
+    temperatures are kept. That skips nearly all of the work. With `takes_one_class`, labels that are all alike give a
+    head that always says the same.
     """
-    taught = _labelled_questions(view, labels)
+    taught = _labelled_questions(view, labels, takes_one_class)
     if not taught:
         raise InputError("no question has enough labels to teach; give --labels from `eojev review`")
     inputs = HeadInputs.of(view.parts.features, np.unique(np.concatenate([each.chips for each in taught])))
@@ -73,7 +81,7 @@ def teachable(rows: pa.Table, question: TaskQuestion) -> pa.Table:
     return rows.filter(~np.isnan(truth_of(rows, question)))
 
 
-def _labelled_questions(view: RunView, labels: pa.Table) -> list[LabelledQuestion]:
+def _labelled_questions(view: RunView, labels: pa.Table, takes_one_class: bool) -> list[LabelledQuestion]:
     """Those with enough labels, each after the questions whose answers it may read."""
     table = view.table.filter(pc.field("chip").isin(pc.unique(labels["chip"])))
     table = with_only_labels(table, labels)
@@ -86,7 +94,7 @@ def _labelled_questions(view: RunView, labels: pa.Table) -> list[LabelledQuestio
         labels_differ = len(np.unique(labelled.truth)) > 1
         if question.number and not (labels_differ and len(labelled.rows) >= FEWEST_NUMBERS):
             log.warning("%s is not taught: that takes at least %d labels that differ.", name, FEWEST_NUMBERS)
-        elif not labels_differ:
+        elif not (labels_differ or takes_one_class):
             log.warning("%s is not taught: that takes at least labels of two classes.", name)
         else:
             found.append(labelled)
@@ -159,9 +167,6 @@ def _report(
     options = [] if labelled.question.number else option_names(labelled.question)
     is_tested = ~np.isnan(held_out[:, 0])
     untested = np.setdiff1d(truth[labelled.compared], truth[is_tested])
-    if options and is_tested.any() and len(untested):
-        names = ", ".join(options[int(at)] for at in untested)
-        log.warning("%s: the scores leave out %s, whose labels are too few or all in one place.", labelled.name, names)
     is_scored = is_tested if is_tested.any() else np.ones(len(truth), bool)
     return FitReport(
         features={spec.name: inputs.sizes[spec] for spec in choice.features},
@@ -170,6 +175,7 @@ def _report(
         labels=len(truth),
         scored_labels=int(is_scored.sum()),
         unlabelled_options=[option for at, option in enumerate(options) if at not in truth],
+        untested_options=[options[int(at)] for at in untested] if options and is_tested.any() else [],
         metric="accuracy" if options else "r2",
         scores={
             "head": choice.trial.score,
@@ -181,10 +187,10 @@ def _report(
 
 
 def _zero_shot_score(labelled: LabelledQuestion, is_scored: np.ndarray, model_rows: pa.Table) -> float | None:
-    rows = model_rows.select(["answer", "value"]).take(
+    rows = model_rows.select(["answer", "value", "answered_by"]).take(
         positions_of(model_rows, labelled.name, labelled.chips[is_scored])
     )
-    if rows["answer"].null_count:
+    if rows["answer"].null_count or ANSWERED_BY in rows["answered_by"].unique().to_pylist():
         return None
     truth = labelled.truth[is_scored]
     if labelled.question.number:

@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from eojev.core.features import COLOUR, FeatureSpec
 from eojev.core.progress import progress
+from eojev.fitting.candidates import FeatureSet
+from eojev.fitting.inputs import HeadInputs
 from eojev.labels.columns import truth_of
 from eojev.overlays.description import FitReport
 from eojev.overlays.training_ground import overlap_matrix, windows_of
@@ -17,8 +19,6 @@ from eojev.stats.linear import gathered
 from eojev.store.groups import groups_of
 from eojev.store.manifest import Manifest
 from eojev.tasks.questions import TaskQuestion
-from eojev.teaching.candidates import FeatureSet
-from eojev.teaching.inputs import HeadInputs
 
 MOST_ROWS_COMPARED = 600  # More would slow the choice of features and hardly change it.
 

@@ -8,11 +8,11 @@ their mean over the run does not have that bias.
 import numpy as np
 import pyarrow.compute as pc
 
+from eojev.fitting.choosing import LabelledQuestion
 from eojev.labels.columns import UNCERTAIN_DRAW
 from eojev.overlays.head import Head
 from eojev.overlays.view import RunView
 from eojev.store.table import of_question
-from eojev.teaching.choosing import LabelledQuestion
 
 MOST_CHIPS_SCORED = 2_000
 FEWEST_CHIPS_SCORED = 20

@@ -1,0 +1,23 @@
+"""Chips of every kind, to label first."""
+
+import numpy as np
+
+from eojev.core.errors import InputError
+from eojev.store.features import FeatureStore
+
+MOST_CLUSTERED = 10_000
+
+
+def diverse_chips(store: FeatureStore, needing: np.ndarray, labelled: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Of `needing`, the most typical of each cluster of features, from the largest that hold none of `labelled`."""
+    from eojev.stats.clusters import most_typical_first  # scikit-learn is slow to import.
+
+    spec = store.best_of_images
+    if spec is None:
+        raise InputError("the run stored no features of images, so no chip is more diverse than another")
+    rng = np.random.default_rng(seed)
+    some_needing = rng.permutation(needing)[:MOST_CLUSTERED]
+    some_labelled = rng.permutation(labelled)[:count]
+    chips = np.union1d(some_needing, some_labelled)
+    features = store.gather({spec: store.sizes[spec]}, chips).joined([spec])
+    return chips[most_typical_first(np.nan_to_num(features), np.isin(chips, some_labelled), count, seed)]
