@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from eojev.cli import ask, demo, run, serve, teach, trust
+from eojev.cli import ask, demo, find, run, serve, teach, trust
 from eojev.cli.console import NoticeHandler, fail
 from eojev.cli.options import INTERRUPTED
 
@@ -32,6 +32,7 @@ class Commands(click.Group):
         run.preview,
         run.run,
         run.export,
+        find.find,
         trust.review,
         trust.evaluate,
         trust.calibrate,

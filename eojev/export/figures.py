@@ -4,8 +4,11 @@ import base64
 import io
 import textwrap
 import warnings
+from collections.abc import Sequence
 
+import numpy as np
 from matplotlib.figure import Figure as PlainFigure
+from PIL import Image
 
 
 class Figure(PlainFigure):
@@ -33,3 +36,13 @@ def new_figure(width: float, height: float) -> Figure:
 def plain(text: str, width: int = 40, lines: int = 2) -> str:
     """A user's text, short enough for a label, and with no dollar signs that matplotlib would read as maths."""
     return textwrap.fill(text, width, max_lines=lines, placeholder="...").replace("$", r"\$")
+
+
+def side_by_side(images: Sequence[Image.Image], tallest: int) -> np.ndarray:
+    height = min(tallest, max(image.height for image in images))
+    gap = np.full((height, max(1, height // 40), 3), 255, np.uint8)
+    parts = []
+    for image in images:
+        width = max(1, round(image.width * height / image.height))
+        parts += [np.asarray(image.resize((width, height))), gap]
+    return np.hstack(parts[:-1])

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pkgutil
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from eojev.overlays.view import RunView
 from eojev.store.folder import RunFolder
 from eojev.store.table import of_question, read_parquet
 
-# Each takes a `RunView` and a path in an empty folder, and returns the files that it wrote. They are named, not
-# imported, since matplotlib and pyogrio are slow to import.
+# It takes a path in an empty folder, and returns the files that it wrote.
+Writer = Callable[[RunView, Path], list[Path]]
+
+# They are named, not imported, since matplotlib and pyogrio are slow to import.
 WRITERS = {
     ".parquet": "eojev.export.tables:write_geoparquet",
     ".gpkg": "eojev.export.vectors:write_geopackage",
@@ -27,7 +30,7 @@ WRITERS = {
 }
 
 
-def export(view: RunView, path: Path, question: str | None = None) -> list[Path]:
+def export(view: RunView, path: Path, question: str | None = None, writer: Writer | None = None) -> list[Path]:
     """In the format that the path's ending names, and never over a file that is someone's work."""
     if path.suffix.lower() not in WRITERS:
         raise InputError(f"cannot tell a format from {path.name}; end it in one of {', '.join(WRITERS)}")
@@ -37,7 +40,7 @@ def export(view: RunView, path: Path, question: str | None = None) -> list[Path]
         view.manifest.source.refuse_to_overwrite(path)
     labels = Labels(len(view.labels), short_digest(os.fsencode(view.path.resolve())))
     with drafting(path) as first_draft:
-        written = write(view if question is None else of_one_question(view, question), first_draft)
+        written = (writer or write)(view if question is None else of_one_question(view, question), first_draft)
         drafts = {path.with_name(draft.name): draft for draft in written}
         for target, draft in drafts.items():
             refuse_to_replace(target, draft, labels, _hold_the_same)

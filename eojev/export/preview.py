@@ -7,11 +7,10 @@ import numpy as np
 import shapely
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
-from PIL import Image
 
 from d3_runtime import ImageError
 from eojev.core.names import counted
-from eojev.export.figures import Figure, new_figure, plain
+from eojev.export.figures import Figure, new_figure, plain, side_by_side
 from eojev.export.map_axes import show_imagery
 from eojev.imagery import grids
 from eojev.sources.base import Source
@@ -23,6 +22,7 @@ UNUSABLE_CHIPS_SHOWN = 3
 RECIPES_SHOWN = 3
 PICTURES_ACROSS = 6
 OVERVIEW_INCHES = 5
+TALLEST_PICTURE = 1200  # in pixels
 
 
 def sample_chips(source: Source) -> list[Chip]:
@@ -55,23 +55,13 @@ def draw_preview(source: Source, chips: Sequence[Chip]) -> Figure:
     for axes, chip in zip(panels, chips, strict=False):
         axes.set_title(plain(chip.id[-28 * views :], 60, 1), fontsize=8)
         if chip.pictures:
-            axes.imshow(_side_by_side(chip.images))
+            axes.imshow(side_by_side(chip.images, TALLEST_PICTURE))
         else:
             axes.text(0.5, 0.5, plain(f"{chip.status}: {chip.message}", 24, 6), ha="center", va="center", fontsize=8)
     recipes = list(dict.fromkeys(rendering.describe() for _, rendering in source.viewer.renderings))
     lines = [plain(recipe, 45 + 18 * columns * views, 3) for recipe in recipes[:RECIPES_SHOWN]]
     figure.suptitle("\n".join([counted(len(source), "chip"), *lines]), fontsize=9)
     return figure
-
-
-def _side_by_side(images: Sequence[Image.Image]) -> np.ndarray:
-    height = min(1200, max(image.height for image in images))
-    gap = np.full((height, max(1, height // 40), 3), 255, np.uint8)
-    parts = []
-    for image in images:
-        width = max(1, round(image.width * height / image.height))
-        parts += [np.asarray(image.resize((width, height))), gap]
-    return np.hstack(parts[:-1])
 
 
 def _draw_overview(axes: Axes, source: Source, chips: Sequence[Chip]) -> None:

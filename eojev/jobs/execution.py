@@ -25,6 +25,7 @@ from eojev.sources.base import Source
 from eojev.store.backdrops import SCENES_DRAWN, Backdrop
 from eojev.store.folder import RunFolder
 from eojev.store.manifest import Manifest
+from eojev.store.search_index import renew_search_index
 from eojev.store.source_record import check_and_record
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ def execute(job: Job, source: Source, folder: RunFolder, workers: int | None, sc
             folder.write_manifest(folder.read_manifest().model_copy(update={"edge_fill": executor.manifest.edge_fill}))
         results = _with_backdrops(read_results(folder), source, folder)
         write_run_outputs(results)
+        renew_search_index(folder.search_file, results.parts.features, results.table)
     return results
 
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eojev.core.digests import short_digest
-from eojev.core.errors import InputError
 from eojev.core.progress import progress
 from eojev.export.pages import image_url
 from eojev.labelling.queues import Candidates
@@ -63,8 +62,7 @@ def _chips(candidates: Candidates, queue: np.ndarray, imagery: Reopened) -> list
     view_names = dict(enumerate(view.name for view in imagery.source.viewer.views))
     for chip in progress(read_ahead(imagery.source, shown), "Chips", total=len(shown), delay=2):
         rows = rows_of[chip.index]
-        if not imagery.is_of_the_run(chip, rows[0]):
-            raise InputError(f"cannot show {chip.id}: {chip.message or 'its pixels are not those that the run saw'}")
+        imagery.check_chip(chip, rows[0])
         note = "" if chip.own_pixels is None else DIMMED
         captions = [f"{view_names.get(at, '')} {note}".strip() for at in range(len(chip.pictures))]
         urls = [image_url(image, LONGEST_SIDE) for image in chip.images_to_label]

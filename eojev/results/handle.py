@@ -1,20 +1,23 @@
-"""A run's results. Nothing here needs the model or the imagery."""
+"""A run's results. Only a search for an outside image, or for words, needs the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
 from eojev.core.files import PathLike
+from eojev.export import frames
 from eojev.export.formats import export
-from eojev.export.wide import one_row_per_chip
 from eojev.overlays.view import RunView
 
 if TYPE_CHECKING:
     import geopandas
     import pandas
     from matplotlib.figure import Figure
+
+    from eojev.asking.loaders import ModelLike
+    from eojev.results.hits import Hits
+    from eojev.results.searching import Example
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,8 +38,7 @@ class Results(RunView):
         Args:
             wide: One row for each chip, with columns for each question.
         """
-        table = self._shaped(wide)
-        return (table.drop_columns("geometry") if self.manifest.crs else table).to_pandas()
+        return frames.to_pandas(self, wide)
 
     def to_geopandas(self, *, wide: bool = False) -> "geopandas.GeoDataFrame":
         """The results with each chip's outline.
@@ -44,11 +46,7 @@ class Results(RunView):
         Args:
             wide: One row for each chip, with columns for each question.
         """
-        import geopandas  # It is slow to import.
-
-        frame = self._shaped(wide).to_pandas()
-        blobs = frame.pop("geometry") if self.manifest.crs else [None] * len(frame)
-        return geopandas.GeoDataFrame(frame, geometry=geopandas.GeoSeries.from_wkb(blobs), crs=self.manifest.crs)
+        return frames.to_geopandas(self, wide)
 
     def plot(self, question: str | None = None) -> "Figure":
         """A matplotlib figure of the imagery, the answers and a legend.
@@ -69,5 +67,25 @@ class Results(RunView):
         """
         return export(self, Path(path).expanduser(), question)
 
-    def _shaped(self, wide: bool) -> pa.Table:
-        return one_row_per_chip(self) if wide else self.table
+    def find(
+        self,
+        like: "Example | Sequence[Example]" = (),
+        *,
+        unlike: "Example | Sequence[Example]" = (),
+        text: str | None = None,
+        top: int = 50,
+        model: "ModelLike | None" = None,
+    ) -> "Hits":
+        """The chips that are most like some examples or some words, best first and without the examples.
+
+        Args:
+            like: Ids of the run's chips, or images from elsewhere: files, PIL images or arrays.
+            unlike: Examples of what is not meant.
+            text: Words such as `"solar panels"`, in place of examples, for a run of the model `quick`.
+            top: How many chips to find.
+            model: For images and words: the run's model or encoder, if it is loaded already or has moved.
+        """
+        from eojev.results.hits import Hits  # pandas is slow to import.
+        from eojev.results.searching import search
+
+        return Hits.of(self, search(self, like, unlike, text, top, model))

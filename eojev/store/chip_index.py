@@ -25,9 +25,9 @@ class ChipIndex:
         return self.manifest.questions
 
     def first_rows(self) -> np.ndarray:
-        """For each chip, in order, where in the table its first row is."""
+        """Where each chip's first row is, in the table's order."""
         _, positions = np.unique(self.table["chip"].to_numpy(), return_index=True)
-        return positions
+        return np.sort(positions)
 
     def keys_at(self, positions: np.ndarray | pa.Array) -> ChipKeys:
         """Of those rows of the table."""

@@ -67,6 +67,10 @@ class RunFolder:
         return self.parts_folder / "revisions.parquet"
 
     @property
+    def search_file(self) -> Path:
+        return self.parts_folder / "search.arrow"
+
+    @property
     def part_files(self) -> PartFiles:
         return PartFiles(self.parts_folder)
 

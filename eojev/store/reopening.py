@@ -39,6 +39,10 @@ class Reopened:
             raise InputError(f"the imagery is not that of the run: {difference}")
         return cls(source, manifest, not any(manifest.rendering_differences(now)))
 
+    def check_chip(self, chip: Chip, row: Mapping[str, Any]) -> None:
+        if not self.is_of_the_run(chip, row):
+            raise InputError(f"cannot show {chip.id}: {chip.message or 'its pixels are not those that the run saw'}")
+
     def is_of_the_run(self, chip: Chip, row: Mapping[str, Any]) -> bool:
         """Whether `chip` shows the ground that the model saw for `row`."""
         if chip.status != "ok":
