@@ -58,15 +58,15 @@ def compare_heads(title: str, results: eojev.Results, per_class: int) -> None:
     )
 
 
-def whole_loop(title: str, results: eojev.Results, per_class: int, audited: int) -> None:
-    """Teach, audit a random sample, certify 10%, and judge by the chips that were in neither."""
+def whole_loop(title: str, results: eojev.Results, per_class: int, audited: int, max_error: float = 0.1) -> None:
+    """Teach, audit a random sample, certify, and judge by the chips that were in neither."""
     found = []
     for seed in SEEDS:
         head = eojev.teach(results, per_class=per_class, seed=seed)
         table = eojev.apply(results, head=head).to_pandas()
         unseen = table[~table["digest"].isin(head.trained_on("cover"))].sample(frac=1, random_state=seed)
         audit = unseen[:audited].assign(cover=unseen["label"], draw="random")[["id", "cover", "draw"]]
-        policy = eojev.calibrate(results.path, audit, max_error=0.1)
+        policy = eojev.calibrate(results.path, audit, max_error=max_error)
         rest = eojev.apply(results.path, policy=policy).to_pandas().loc[unseen.index[audited:]]
         accepted = rest[rest["accepted"]]
         found.append((rest["accepted"].mean(), (accepted["answer"] != accepted["label"]).mean()))

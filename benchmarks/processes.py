@@ -1,7 +1,10 @@
-"""Measures a function in a process of its own."""
+"""Measures a function or a command in a process of its own."""
 
 import logging
 import multiprocessing
+import re
+import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -27,6 +30,23 @@ def _measured(function, *arguments) -> Measured:
     start = time.perf_counter()
     result = function(*arguments)
     seconds = time.perf_counter() - start
-    # Not `ru_maxrss`, which a new process inherits from its parent.
-    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return Measured(result, seconds, int(peak.split()[1]) / 1024)
+    return Measured(result, seconds, _peak_mib("self"))
+
+
+def command(*arguments) -> Measured:
+    """`eojev` as a user starts it. Its result is what it prints."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "eojev", *map(str, arguments)], stdout=subprocess.PIPE, text=True)
+    peak = 0.0
+    while process.poll() is None:
+        peak = max(peak, _peak_mib(process.pid))
+        time.sleep(0.02)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return Measured(process.stdout.read(), time.perf_counter() - start, peak)
+
+
+def _peak_mib(process: int | str) -> float:
+    """Not `ru_maxrss`, which a new process inherits from its parent. It is 0 for one that has just ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(found[1]) / 1024 if found else 0

@@ -54,13 +54,13 @@ def timed_run(source, out, options):
     marks = []
     store = execution.save_batches
 
-    def noting(batches, folder, chips, done):
+    def noting(batches, folder, *arguments, **options):
         def noted():
             for batch in batches:
                 marks.append((time.perf_counter(), len(batch), psutil.Process().memory_info().rss / 2**20))
                 yield batch
 
-        store(noted(), folder, chips, done)
+        store(noted(), folder, *arguments, **options)
 
     execution.save_batches = noting
     eojev.run(source, out=out, **{"task": WATER, "model": Stub} | options)

@@ -13,7 +13,7 @@ wait_for() {
     done
 }
 
-eojev run "$scene" -t "$task" --tile "${3:-12}" --model small --fast -o map
+eojev run "$scene" -t "$task" --tile "${3:-12}" --fast -o map
 
 # A few chips of every kind teach a head.
 eojev review map --diverse 30 -o teach.html

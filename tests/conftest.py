@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.checkpoints import SHAPES, import_stock_qwen_without_fla, variant, write_checkpoint
 from tests.support.tokenizers import reading_tokenizers_once
+from tests.support.towers import write_encoder, write_matcher
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -108,3 +109,15 @@ def serve():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """The folder of a tiny random DINOv2."""
+    return write_encoder(tmp_path_factory.mktemp("towers") / "encoder")
+
+
+@pytest.fixture(scope="session")
+def matcher(tmp_path_factory):
+    """The folder of a tiny random SigLIP."""
+    return write_matcher(tmp_path_factory.mktemp("towers") / "matcher")

@@ -8,7 +8,7 @@ import pytest
 import eojev
 
 METHODS = {
-    "Results": ["to_pandas", "to_geopandas", "plot", "export", "counts"],
+    "Results": ["to_pandas", "to_geopandas", "plot", "export", "counts", "find"],
     "Head": ["load", "save", "trained_on"],
     "Policy": ["load", "save", "accepts", "check"],
     "Task": ["load"],

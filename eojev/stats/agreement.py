@@ -6,6 +6,8 @@ Stopping before the (k + 1)th of those that are in the sample lets too many othe
 fixed by counts alone and trying every threshold costs nothing.
 """
 
+import bisect
+import functools
 import math
 from typing import NamedTuple
 
@@ -29,11 +31,15 @@ def allowed_disagreements(chips: int, share: float) -> int:
     return math.floor((1 - share) * chips + 1e-9)
 
 
+@functools.lru_cache
 def tolerated(chips: int, sample: int, allowed: int, risk: float) -> int:
     """The most disagreements in the sample that a threshold may pass. -1 if even none would prove nothing."""
-    counts = np.arange(sample)
-    chances = hypergeom.cdf(counts, chips, np.minimum(allowed + counts + 1, chips), sample)
-    return int(counts[chances <= risk].max(initial=-1))
+
+    def is_too_risky(count: int) -> bool:
+        return hypergeom.cdf(count, chips, min(allowed + count + 1, chips), sample) > risk
+
+    # Any count that is not too risky will do, and bisection only ever ends just after one that it has tried.
+    return bisect.bisect_left(range(sample), True, key=is_too_risky) - 1
 
 
 def certified_threshold(disagreeing: np.ndarray, chips: int, sample: int, allowed: int, risk: float) -> float | None:
