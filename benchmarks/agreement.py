@@ -18,7 +18,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import scale
 
 import eojev
-from benchmarks.encoder import GRANULE_OPTIONS, granule_layout
+from benchmarks.encoder import CHIP, CHIPS_ACROSS, GRANULE_OPTIONS, granule_layout
 from d3_runtime import DecisionModel, Logits
 from eojev.store.table import option_numbers
 
@@ -107,7 +107,9 @@ def main() -> None:
     for case in arguments.cases:
         source, fast, originals, options = arguments.eurosat, chips, np.arange(len(files)), {}
         if case == "granule":
-            source, fast, originals = work / "granule.tif", eojev.open_run(work / "granule"), layout % len(files)
+            source, fast = work / "granule.tif", eojev.open_run(work / "granule")
+            rows, columns = (fast.table[name].to_numpy() // CHIP for name in ("row", "col"))
+            originals = layout.reshape(CHIPS_ACROSS, -1)[rows, columns] % len(files)
             options = GRANULE_OPTIONS | {"band_statistics": False}
         for seed in range(arguments.seeds):
             for title, answers in teachers(chips, quick, originals, seed).items():

@@ -6,6 +6,7 @@ Importing this package does not import torch; `load` does.
 import lazy_loader
 
 from d3_runtime.loading import connect, load, load_encoder, register
+from d3_runtime.protocol.allocator import release_freed_memory
 from d3_runtime.protocol.answer import Answer, Logits, Response, distribution, make_answer, top_option
 from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.chunks import chunks_under
@@ -79,6 +80,7 @@ __all__ = [
     "read_image",
     "read_images",
     "register",
+    "release_freed_memory",
     "remote_revision",
     "render_value",
     "stop_if_unwanted",

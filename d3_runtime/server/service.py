@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import fastapi
 from starlette.datastructures import Headers
 
+from d3_runtime.protocol.allocator import release_freed_memory
 from d3_runtime.protocol.interfaces import DecisionModel
 from d3_runtime.server import bodies, wire
 from d3_runtime.server.admission import SMALL_BODY_BYTES, Admission, Place
-from d3_runtime.server.allocator import release_freed_memory
 from d3_runtime.server.client import Client, Threads, result_of
 from d3_runtime.server.metrics import Metrics
 from d3_runtime.server.pixels import PixelBudget

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
-from d3_runtime import ImageError
+from d3_runtime import ImageError, release_freed_memory
 from eojev.asking.encoders import recorded_choice
 from eojev.asking.loaders import following_overlays
 from eojev.core.differences import indented
@@ -33,28 +33,34 @@ log = logging.getLogger(__name__)
 
 def execute(job: Job, source: Source, folder: RunFolder, workers: int | None, scheduler: str | None) -> Results:
     with folder.locked():
-        earlier = folder.read_manifest() if folder.manifest_file.exists() else None
-        job = _following_records(job, earlier)
-        # It is checked once before the model takes its time to load, and once with it.
-        without_model = job.manifest(source)
-        _check(job, without_model, earlier, folder)
-        with _executor(job, source, folder, workers, scheduler) as executor:
-            _check(job, executor.manifest, earlier, folder)
-            for difference in without_model.source_differences(executor.manifest):
-                raise RunError(f"the workers do not see the same source as this process: {difference}")
-            remaining = _prepare(job, source, executor.manifest, earlier, folder)
-            with contextlib.closing(executor.batches(remaining)) as batches:
-                save_batches(batches, folder, source, "Chips", len(source), done=len(source) - len(remaining))
-            if job.agree:
-                from eojev.jobs.agreeing import Agreeing  # scikit-learn is slow to import.
-
-                Agreeing(executor, source, folder).finish()
-        if earlier and earlier.pads_with_black:
-            folder.write_manifest(folder.read_manifest().model_copy(update={"edge_fill": executor.manifest.edge_fill}))
+        _compute(job, source, folder, workers, scheduler)
+        release_freed_memory()
         results = _with_backdrops(read_results(folder), source, folder)
         write_run_outputs(results)
         renew_search_index(folder.search_file, results.parts.features, results.table)
     return results
+
+
+def _compute(job: Job, source: Source, folder: RunFolder, workers: int | None, scheduler: str | None) -> None:
+    """The models that it loads are gone again before the maps need memory."""
+    earlier = folder.read_manifest() if folder.manifest_file.exists() else None
+    job = _following_records(job, earlier)
+    # It is checked once before the model takes its time to load, and once with it.
+    without_model = job.manifest(source)
+    _check(job, without_model, earlier, folder)
+    with _executor(job, source, folder, workers, scheduler) as executor:
+        _check(job, executor.manifest, earlier, folder)
+        for difference in without_model.source_differences(executor.manifest):
+            raise RunError(f"the workers do not see the same source as this process: {difference}")
+        remaining = _prepare(job, source, executor.manifest, earlier, folder)
+        with contextlib.closing(executor.batches(remaining)) as batches:
+            save_batches(batches, folder, source, "Chips", len(source), done=len(source) - len(remaining))
+        if job.agree:
+            from eojev.jobs.agreeing import Agreeing  # scikit-learn is slow to import.
+
+            Agreeing(executor, source, folder).finish()
+    if earlier and earlier.pads_with_black:
+        folder.write_manifest(folder.read_manifest().model_copy(update={"edge_fill": executor.manifest.edge_fill}))
 
 
 def _following_records(job: Job, earlier: Manifest | None) -> Job:

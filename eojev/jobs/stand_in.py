@@ -40,7 +40,7 @@ def could_pay(view: RunView, record: Agreement) -> bool:
     if left < 1 or not (_learnable(view) and view.parts.features.best_of_images):
         return False
     allowed = agreement.allowed_disagreements(chips, record.share)
-    return left - agreement.forecast(np.ones(left), left, allowed, 1 - record.confidence).calls >= LEAST_SAVING * chips
+    return left - agreement.forecast(np.ones(left), left, allowed, record.risk).calls >= LEAST_SAVING * chips
 
 
 def usable_chips(rows: pa.Table) -> int:
@@ -72,7 +72,9 @@ class StandIn:
     @cached_property
     def forecast(self) -> agreement.Forecast:
         """For the chips that are still open."""
-        return agreement.forecast(self._open_scores["score"].to_numpy(), len(self._open), self._allowed, self._risk)
+        return agreement.forecast(
+            self._open_scores["score"].to_numpy(), len(self._open), self._allowed, self.record.risk
+        )
 
     @property
     def all_calls(self) -> float:
@@ -115,7 +117,7 @@ class StandIn:
         disagreeing = of_the_head.filter(differs).group_by("chip", use_threads=False).aggregate([("score", "max")])
         sample = len(self.record.sample)
         threshold = agreement.certified_threshold(
-            disagreeing["score_max"].to_numpy(), len(self._open) + sample, sample, self._allowed, self._risk
+            disagreeing["score_max"].to_numpy(), len(self._open) + sample, sample, self._allowed, self.record.risk
         )
         if threshold is None:
             return None
@@ -159,10 +161,6 @@ class StandIn:
     @property
     def _allowed(self) -> int:
         return agreement.allowed_disagreements(self._chips, self.record.share)
-
-    @property
-    def _risk(self) -> float:
-        return 1 - self.record.confidence
 
 
 def _learnable(view: RunView) -> list[str]:

@@ -16,13 +16,10 @@ from eojev.core.features import FeatureSpec
 from eojev.imagery.locations import is_remote
 from eojev.overlays.view import RunView
 from eojev.sources.inputs import SourceLike, absolute
-from eojev.stats.projection import unit
 from eojev.store.folder import RunFolder
 from eojev.store.search_index import SearchIndex
 
 Example: TypeAlias = SourceLike | int  # or a chip's id
-
-UNLIKE_WEIGHT = 0.5  # More would find the opposite of those examples, and lose what the others show.
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Ranking:
         least = -np.partition(-similarities, top - 1)[top - 1] if top < len(chips) else -np.inf
         near_the_top = np.flatnonzero(similarities >= least)
         best = near_the_top[np.lexsort((chips[near_the_top], -similarities[near_the_top]))][:top]
-        return cls(chips[best], similarities[best].astype(float).clip(-1, 1))
+        return cls(chips[best], similarities[best].astype(float).clip(max=1))
 
 
 @dataclass(frozen=True)
@@ -78,10 +75,7 @@ def _by_examples(
     if len(np.intersect1d(liked.chips, disliked.chips)):
         raise InputError("a chip is given both as --like and as --unlike")
     index = SearchIndex.stored(RunFolder(view.path).search_file, spec, view.table) or SearchIndex.of(store, spec)
-    query = unit(index.projection.directions(liked.features).mean(0))
-    if unlike:
-        query = unit(query - UNLIKE_WEIGHT * unit(index.projection.directions(disliked.features).mean(0)))
-    chips, similarities = index.similarities(query)
+    chips, similarities = index.similarities(liked.features, disliked.features)
     is_other = ~np.isin(chips, np.union1d(liked.chips, disliked.chips))
     return Ranking.of(chips[is_other], similarities[is_other], top)
 

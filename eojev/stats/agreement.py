@@ -17,8 +17,10 @@ from scipy.stats import hypergeom
 
 MARGIN = 1e-9  # over a score that must not pass, however it is rounded
 SIZES_TRIED = 30
-# A head may err this many times as often as its probabilities say. Sample sizes are picked for all of these.
-MISJUDGEMENTS = np.array([0.8, 1.2, 2.0])
+# A sample's size must suit a head that errs this many times as often as its probabilities say, and also a model whose
+# own slips fall as often on the chips that the head is surest of.
+MISJUDGEMENTS = (0.8, 1.2, 2.0)
+EVEN_MISJUDGEMENT = 1.4
 LUCKS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])  # quantiles of how early a sample meets its disagreements
 
 
@@ -58,7 +60,11 @@ def certified_threshold(disagreeing: np.ndarray, chips: int, sample: int, allowe
 
 def forecast(scores: np.ndarray, chips: int, allowed: int, risk: float) -> Forecast:
     """From the head's top probability for each answer about `chips` chips. It only plans, and certifies nothing."""
-    expected_errors = np.cumsum(1 - np.sort(scores)[::-1])
+    if not len(scores):
+        return Forecast(chips, chips)
+    claimed = np.cumsum(1 - np.sort(scores)[::-1])
+    possible_errors = [factor * claimed for factor in MISJUDGEMENTS]
+    possible_errors.append(np.linspace(0, EVEN_MISJUDGEMENT * claimed[-1], len(scores)))
     best = Forecast(chips, chips)
     for sample in np.unique(np.geomspace(1, min(chips, 20 * math.sqrt(chips)), SIZES_TRIED).astype(int)).tolist():
         passed = tolerated(chips, sample, allowed, risk)
@@ -66,7 +72,7 @@ def forecast(scores: np.ndarray, chips: int, allowed: int, risk: float) -> Forec
             continue
         # A sample meets disagreements as a Poisson process does, so the one that stops it has a gamma distribution.
         errors_at_the_stop = gammaincinv(passed + 1, LUCKS) * chips / sample
-        kept = np.searchsorted(expected_errors, errors_at_the_stop / MISJUDGEMENTS[:, None]).mean() / len(scores)
+        kept = np.mean([np.searchsorted(errors, errors_at_the_stop) for errors in possible_errors]) / len(scores)
         calls = sample + (chips - sample) * (1 - kept)
         if calls < best.calls:
             best = Forecast(sample, calls)

@@ -23,6 +23,11 @@ class Agreement(BaseModel):
     threshold: float | None = None  # None if the model answers everything
 
     @property
+    def risk(self) -> float:
+        """What the test may take. The other half is kept for what it cannot see, such as a batch's rounding."""
+        return (1 - self.confidence) / 2
+
+    @property
     def fingerprint(self) -> str:
         """Of what decided who answered."""
         return short_digest(repr((self.head, self.threshold, self.sample)))

@@ -15,7 +15,7 @@ from d3_runtime import chunks_under
 from eojev.core.features import FeatureSpec
 from eojev.core.files import replacing
 from eojev.core.progress import progress
-from eojev.stats.projection import DIMENSIONS, Projection
+from eojev.stats.projection import DIMENSIONS, Projection, unit
 from eojev.store.features import FeatureStore
 from eojev.store.table import reading_a_part
 
@@ -51,10 +51,20 @@ class SearchIndex:
             return None
         return cls(Projection(**safetensors.numpy.load(metadata[PROJECTION])), functools.partial(_read, path))
 
-    def similarities(self, query: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The chips, and the cosine between each one's direction and `query`."""
-        chips, cosines = zip(*((some, rows @ query) for some, rows in self.directions()), strict=True)
-        return np.concatenate(chips), np.concatenate(cosines)
+    def similarities(self, like: np.ndarray, unlike: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The chips, and for each its cosine with the mean direction of the features `like`.
+
+        A chip that is nearer to one of `unlike` loses the difference. Subtracting those from the mean instead would
+        also move the chips that have nothing to do with them.
+        """
+        wanted = unit(self.projection.directions(like).mean(0))
+        queries = np.vstack([wanted, self.projection.directions(unlike)])
+        chips, similarities = [], []
+        for some, directions in self.directions():
+            cosines = directions @ queries.T
+            chips.append(some)
+            similarities.append(cosines[:, 0] - (cosines.max(1) - cosines[:, 0]))
+        return np.concatenate(chips), np.concatenate(similarities)
 
 
 def renew_search_index(path: Path, store: FeatureStore, rows: pa.Table) -> None:

@@ -60,11 +60,11 @@ def test_hits_are_the_nearest_by_standardised_cosine_without_the_examples(result
     assert len(results.find(hits["id"], top=10**6)) == SIDE**2 - 11  # One chip has no data.
 
 
-def test_unlike_pushes_its_kind_down(results):
-    def greens(**examples):
-        return sum(KIND_OF[id] == 1 for id in results.find([REDS[0], GREENS[0]], top=30, **examples)["id"])
-
-    assert greens(unlike=GREENS[1:3]) < greens() / 2
+def test_unlike_pushes_its_own_kind_down_and_no_other(results):
+    plain = results.find(REDS[0], top=90)
+    hits = results.find(REDS[0], unlike=GREENS[:2], top=90)
+    assert plain["id"].isin(GREENS).sum() > 15 > 3 * hits["id"].isin(GREENS).sum()
+    assert list(hits["similarity"][:30]) == pytest.approx(list(plain["similarity"][:30]), abs=1e-6)
 
 
 def test_an_image_is_encoded_as_the_run_was_and_one_of_its_own_needs_no_encoder(results, monkeypatch, tmp_path):

@@ -7,6 +7,6 @@ _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform =
 
 
 def release_freed_memory() -> None:
-    """glibc keeps what a thread has freed for that thread, so each decoding thread would keep an image's worth."""
+    """glibc keeps what a thread has freed for that thread, so each reading thread would keep its images' worth."""
     if _malloc_trim:
         _malloc_trim(0)
