@@ -18,7 +18,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import scale
 
 import eojev
-from benchmarks.encoder import CHIP, CHIPS_ACROSS, GRANULE_OPTIONS, granule_layout
+from benchmarks.granule import CHIP, CHIPS_ACROSS, GRANULE_OPTIONS, granule_layout
 from d3_runtime import DecisionModel, Logits
 from eojev.store.table import option_numbers
 

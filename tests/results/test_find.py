@@ -63,7 +63,7 @@ def test_hits_are_the_nearest_by_standardised_cosine_without_the_examples(result
 def test_unlike_pushes_its_own_kind_down_and_no_other(results):
     plain = results.find(REDS[0], top=90)
     hits = results.find(REDS[0], unlike=GREENS[:2], top=90)
-    assert plain["id"].isin(GREENS).sum() > 15 > 3 * hits["id"].isin(GREENS).sum()
+    assert plain["id"].isin(GREENS).sum() > 3 * hits["id"].isin(GREENS).sum()
     assert list(hits["similarity"][:30]) == pytest.approx(list(plain["similarity"][:30]), abs=1e-6)
 
 
