@@ -81,7 +81,7 @@ def trial(title: str, source: Path, fast: eojev.Results, answers: np.ndarray, or
         )
         asked, record = results.chips_asked, results.manifest.agreement
     agreed = np.mean(option_numbers(results.table["answer"], results.questions["cover"]) == answers)
-    taught = np.array([chip for chips in record.rounds for chip in chips], int)
+    taught = np.array(record.taught, int)
     sampled = len(taught) + len(record.sample)
     is_new = ~np.isin(originals, originals[taught]) & ~np.isin(np.arange(len(answers)), record.sample)
     beyond = np.mean(results.table["answered_by"].to_numpy()[is_new] != "head")

@@ -1,7 +1,7 @@
 """The ways in. Each imports what it needs, such as torch, on first use."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
@@ -38,17 +38,20 @@ def load_encoder(
     name: str | os.PathLike[str],
     *,
     picture_side: int = 0,
-    tap: Tap | None = None,
+    taps: Mapping[str, Tap] | None = None,
     device: Any = None,
     dtype: Any = None,
     **hub_options: Any,
 ) -> "VisionEncoder":
-    """Load any vision encoder of transformers, cut to what pays for pictures of about that side, or else to `tap`."""
+    """Load any vision encoder of transformers, cut to what pays for pictures of about that side.
+
+    `taps` says, by an encoder's fingerprint, where its features were taken before, so that they are taken there again.
+    """
     from d3_runtime.families.encoder import VisionEncoder
     from d3_runtime.local.placement import Placement
 
     placement = Placement.choose(device, dtype)
-    return VisionEncoder(Checkpoint.find(name, **hub_options), placement, picture_side, tap)
+    return VisionEncoder(Checkpoint.find(name, **hub_options), placement, picture_side, taps or {})
 
 
 def connect(url: str, **options: Any) -> DecisionModel:

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,19 +39,22 @@ CPU_BATCH, GPU_BATCH = 16, 256
 class VisionEncoder(Resident, ImageEncoder):
     """It answers no questions. Its one feature is called `fast`, and `tap` says where that is taken."""
 
-    def __init__(self, checkpoint: Checkpoint, placement: Placement, picture_side: int, tap: Tap | None) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, placement: Placement, picture_side: int, taps: Mapping[str, Tap]
+    ) -> None:
         self.name = checkpoint.name
         whole = read_config(checkpoint)
         self._config = getattr(whole, "vision_config", None) or whole
         if not any(hasattr(self._config, name) for name in ("num_channels", "pretrained_cfg")):
             raise CheckpointError(f"{self.name} is a {whole.model_type!r} model, and no vision encoder")
-        self.tap = tap or _tap_for(self._config, is_small=picture_side <= LARGEST_SMALL_SIDE)
+        checkpoint.fetch_weights()
+        self.fingerprint = checkpoint.fingerprint()
+        self.tap = taps.get(self.fingerprint) or _tap_for(self._config, is_small=picture_side <= LARGEST_SMALL_SIDE)
         preparation = checkpoint.read_json("preprocessor_config.json", optional=True)
         of_timm = _timm_settings(self._config)
         self._mean = preparation.get("image_mean") or of_timm.get("mean", IMAGENET_MEAN)
         self._deviation = preparation.get("image_std") or of_timm.get("std", IMAGENET_DEVIATION)
         super().__init__(checkpoint, placement)
-        self.fingerprint = checkpoint.fingerprint()
         with through_transformers(checkpoint):  # One that cannot take these pictures fails now, and not on every chip.
             self.image_features([[GREY]])
 
@@ -96,7 +99,7 @@ class VisionEncoder(Resident, ImageEncoder):
     def _loaded_network(self, placement: Placement) -> torch.nn.Module:
         config = copy.deepcopy(self._config)
         if not _is_staged(config):
-            config.num_hidden_layers = min(max(self.tap.layers), config.num_hidden_layers)
+            config.num_hidden_layers = max(self.tap.layers)
         config.mask_ratio = 0.0  # A masked autoencoder would hide most patches, at random.
         return load_network(self.checkpoint, config, placement)
 

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 # The words of an option are the mean of these. Any one alone favours some classes.
 CAPTIONS = ("an aerial photo of {}.", "a low resolution satellite image of {}.", "{} seen from above.")
-MODELS_THAT_CAN = 'EO-Jev and the model "small" (--model small) can'
+MODELS_THAT_CAN = 'Ask EO-Jev, or the model "small" (--model small)'
 REMEMBERED_TEXTS = 4096
 # Pictures or texts in one forward pass, and questions in one call.
 CPU_PASS, GPU_PASS = 4, 256
@@ -55,10 +55,10 @@ class MatcherModel(Resident, DecisionModel, ImageEncoder, TextEncoder):
 
     def check_questions(self, questions: Mapping[str, Question], images: int) -> None:
         for name, question in questions.items():
-            if question.type != "choice":
+            if question.kind != "choice":
                 raise RequestError(
-                    f"question {name!r}: {self.name} cannot read a question, so it answers a choice between named "
-                    f"options and no {question.type}. {MODELS_THAT_CAN}"
+                    f"question {name!r} is a {question.kind}, and {self.name} cannot read a question: it only makes "
+                    f"a choice between named options. {MODELS_THAT_CAN}"
                 )
             for text in _option_texts(question):
                 self._check_length(text)

@@ -29,6 +29,11 @@ class Question:
     # How an answer spells a score's levels. The model never sees it, so it is not compared, shown or stored.
     legend: Annotated[tuple[str, ...], Field(exclude=True)] = field(default=(), compare=False, repr=False, kw_only=True)
 
+    @property
+    def kind(self) -> str:
+        """Its type as its author knows it. A subclass may ask something else, such as a number, as a choice."""
+        return self.type
+
     def reversed(self) -> "Question":
         return replace(self, keys=self.keys[::-1], descriptions=self.descriptions[::-1])
 

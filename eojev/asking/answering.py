@@ -12,7 +12,7 @@ from eojev.asking.chain import ask_in_stages
 from eojev.core.features import FeatureSpec
 from eojev.sources.chip import Chip
 from eojev.store.table import answer_columns, with_values
-from eojev.tasks.questions import TaskQuestion, with_earlier
+from eojev.tasks.questions import Questions, TaskQuestion, with_earlier
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ class Outcome:
 
 def ask(model: DecisionModel, chips: Sequence[Chip], wanted: Sequence[Collection[str]]) -> list[Outcome]:
     """`wanted` names the questions for each chip."""
-    narrowed = [_narrowed(chip, names, model) for chip, names in zip(chips, wanted, strict=True)]
+    narrowed = [
+        replace(chip, questions=questions_needed(chip, names, model)) for chip, names in zip(chips, wanted, strict=True)
+    ]
     outcomes = []
     for chip, names, response in zip(chips, wanted, ask_in_stages(model, narrowed), strict=True):
         answers = {name: np.array(list(distribution(each).values())) for name, each in response["answers"].items()}
@@ -86,10 +88,10 @@ def with_answers(rows: pa.Table, outcomes: Sequence[Outcome], model_name: str) -
     return rows
 
 
-def _narrowed(chip: Chip, wanted: Collection[str], model: DecisionModel) -> Chip:
+def questions_needed(chip: Chip, wanted: Collection[str], model: DecisionModel) -> Questions:
     """Where answers depend on each other's questions, asking fewer would change them."""
     needed = with_earlier(chip.questions, wanted)
-    return chip if needed and model.joint_questions else replace(chip, questions=needed)
+    return chip.questions if needed and model.joint_questions else needed
 
 
 def _features_in(response: Response, model: DecisionModel) -> dict[FeatureSpec, np.ndarray]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from d3_runtime import DecisionModel
-from eojev.asking.answering import Outcome, ask, each_alone_on_error, with_answers
+from eojev.asking.answering import Outcome, ask, each_alone_on_error, questions_needed, with_answers
 from eojev.overlays import reasons
 from eojev.overlays.head import Head
 from eojev.overlays.policy import Policy
@@ -41,15 +41,21 @@ class Cascade:
 
 
 def ask_about_the_rest(
-    model: DecisionModel, chips: Sequence[Chip], rows: pa.Table, questions: Collection[str]
+    model: DecisionModel, chips: Sequence[Chip], rows: pa.Table, questions: Collection[str], *, overrules: bool = False
 ) -> tuple[list[Chip], pa.Table]:
-    """The chips, of which more may have failed now, and their rows with every one of `questions` answered."""
+    """The chips, of which more may have failed now, and their rows with every one of `questions` answered.
+
+    A model that `overrules` also replaces the head's answers to the questions that it must be asked along the way.
+    """
     questions_of = defaultdict(list)
     for row in rows.select(["chip", "question"]).filter(is_unanswered(rows) & _is_of(questions, rows)).to_pylist():
         questions_of[row["chip"]].append(row["question"])
 
     def ask_what_is_open(some: Sequence[Chip]) -> list[Outcome]:
-        return ask(model, some, [questions_of[chip.index] for chip in some])
+        wanted = [questions_of[chip.index] for chip in some]
+        if overrules:
+            wanted = [list(questions_needed(chip, names, model)) for chip, names in zip(some, wanted, strict=True)]
+        return ask(model, some, wanted)
 
     outcomes = each_alone_on_error(ask_what_is_open, chips)
     chips = [outcome.chip for outcome in outcomes]

@@ -1,7 +1,7 @@
 """The vision encoder of a fast pass, which gives features with no decision model loaded."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,8 +43,8 @@ class EncoderChoice:
     name: str
     device: Device = None
     dtype: DType = None
-    picture_side: int = 0  # decides the layers and the input size, unless `tap` does
-    tap: Tap | None = None
+    picture_side: int = 0  # decides the layers and the input size, unless they are recorded
+    taps: Mapping[str, Tap] | None = None
 
     @classmethod
     def of(cls, name: PathLike, device: Device = None, dtype: DType = None) -> "EncoderChoice":
@@ -55,12 +55,12 @@ class EncoderChoice:
     def following(self, recorded: EncoderIdentity) -> "EncoderChoice":
         """With the recorded layers and input size and, unless it was given a dtype, in the recorded one."""
         dtype = self.dtype or load_options(recorded.arithmetic)["dtype"]
-        return replace(self, dtype=dtype, tap=recorded.tap)
+        return replace(self, dtype=dtype, taps={recorded.fingerprint: recorded.tap})
 
     def __call__(self) -> Encoder:
         log.info("Loading the encoder %s...", self.name)
         network = d3_runtime.load_encoder(
-            full_name(self.name), picture_side=self.picture_side, tap=self.tap, device=self.device, dtype=self.dtype
+            full_name(self.name), picture_side=self.picture_side, taps=self.taps, device=self.device, dtype=self.dtype
         )
         identity = EncoderIdentity(
             name=network.name,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from d3_runtime import DecisionModel, TextEncoder
+from d3_runtime import DecisionModel, ImageEncoder, TextEncoder
 from eojev.asking.answering import encoded_by
 from eojev.asking.encoders import recorded_choice
 from eojev.asking.loaders import ModelLike, following, loader_of
@@ -84,6 +84,8 @@ def _model_of(run: Manifest, given: ModelLike | None) -> DecisionModel:
     model = loader() if isinstance(given, DecisionModel) else following(loader, run.model.arithmetic, "run")()
     for change in model_changes(run.model, ModelIdentity.of(model)):
         raise InputError(change)
+    if not isinstance(model, ImageEncoder):
+        raise InputError(f"{model.name} gives answers only, and a search needs the features of a local model")
     return model
 
 

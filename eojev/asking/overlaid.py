@@ -35,7 +35,7 @@ from eojev.overlays.policy import Policy, PolicyLike
 from eojev.overlays.verdicts import judged, with_guarantees
 from eojev.sources.chip import Chip
 from eojev.store.features import FeatureStore, feature_table
-from eojev.store.identity import EncoderIdentity, encoder_changes
+from eojev.store.identity import encoder_changes
 from eojev.store.table import blank_rows
 from eojev.tasks.state import StateWriter
 
@@ -47,10 +47,11 @@ Row = dict[str, Any]
 
 
 class NoModel(DecisionModel):
-    """Under a head that reads only an encoder, where no decision model was asked for."""
+    """Under a head that was taught without a decision model, where none was asked for."""
 
-    def __init__(self, encoder: EncoderIdentity) -> None:
-        super().__init__(encoder.name, encoder.fingerprint, read_images)
+    def __init__(self, encoder: Encoder | None) -> None:
+        super().__init__(encoder.identity.name if encoder else "image statistics", "none", read_images)
+        self.batch_size = encoder.batch_size if encoder else self.batch_size
 
     def check_questions(self, questions: Mapping[str, Question], images: int) -> None:
         for name in questions:
@@ -84,7 +85,7 @@ class OverlaidModel(DecisionModel):
         super().__init__(f"{model.name} with a head" if head else model.name, fingerprint, model.image_reader)
         self.model, self.head, self.policy, self.encoder = model, head, policy, encoder
         self.task = BoundTask(head, policy)
-        self.batch_size = encoder.batch_size if encoder and isinstance(model, NoModel) else model.batch_size
+        self.batch_size = model.batch_size
         self.arithmetic = model.arithmetic
         self.joint_questions = model.joint_questions
         self.image_placements = model.image_placements
@@ -109,14 +110,14 @@ class OverlaidModel(DecisionModel):
         policy = Policy.load(policy) if policy else None
         if policy:
             refuse("policy", policy.misfits(head))
-        load_model = following_overlays(load_model, head, policy)
-        if head is None or head.encoder is None:
-            if encoder:
-                raise InputError("an encoder goes with a head that was taught on its features")
-            return cls(load_model(), head, policy)
-        loaded = recorded_choice((policy and policy.binding.encoder) or head.encoder, encoder, device, dtype)()
-        needs_a_model = any(binding.model for binding in BoundTask(head, policy).bindings)
-        return cls(load_model() if needs_a_model or not is_optional else NoModel(loaded.identity), head, policy, loaded)
+        if encoder and not head:
+            raise InputError("an encoder goes with a head that was taught on its features")
+        loaded = None
+        if head and head.encoder:
+            loaded = recorded_choice((policy and policy.binding.encoder) or head.encoder, encoder, device, dtype)()
+        if is_optional and head and not any(binding.model for binding in BoundTask(head, policy).bindings):
+            return cls(NoModel(loaded), head, policy, loaded)
+        return cls(following_overlays(load_model, head, policy)(), head, policy, loaded)
 
     def parse(self, request: Mapping[str, Any] | Request) -> Request:
         """A request with no questions gets those of the head and the policy, and by default their state."""

@@ -84,7 +84,7 @@ class Predictor:
         read = read_ahead(self.source, np.unique(rows["chip"].to_numpy()), 2 * size)
         for some in chunks_under(MOST_PIXELS_IN_A_BATCH, read, lambda chip: chip.pixel_count, size):
             own_rows = of_chips(rows, some[0].index, some[-1].index)
-            chips, answered = ask_about_the_rest(self.escalation, some, own_rows, self.source.questions)
+            chips, answered = ask_about_the_rest(self.escalation, some, own_rows, self.source.questions, overrules=True)
             yield Batch.of(chips, answered, feature_table([]))
 
     def _chips_for(self, model: DecisionModel, questions: int) -> int:

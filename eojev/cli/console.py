@@ -79,7 +79,7 @@ def print_summary(view: "RunView") -> None:
     out.print(f"{view.chips_done:,} chips: {view.describe_statuses()}")
     for (status, message), count in list(view.problems().items())[:PROBLEMS_SHOWN]:
         out.print(f"  {status} ({count:,}): {message}", soft_wrap=True)
-    if view.manifest.agreement:
+    if view.manifest.agreement and view.head is None and view.is_finished:
         _print_savings(view, view.manifest.agreement)
     out.print(f"Results are in {view.path}", soft_wrap=True)
 

@@ -92,7 +92,7 @@ def _imagery_of(view: RunView, scene: int) -> Imagery:
 def _credit(view: RunView, layers: Sequence[AnswerLayer]) -> str:
     head = _describe_head(view)
     answerers = {name for layer in layers for name in view.distinct("answered_by", layer.name)}
-    names = sorted(head if name == ANSWERED_BY else name for name in answerers)
+    names = sorted(answerers - {ANSWERED_BY}) + ([head] if ANSWERED_BY in answerers else [])
     credit = f"Answers of {' and '.join(names) or 'no model'}"
     scenes = len(view.manifest.scenes)
     return credit if scenes <= SCENES_DRAWN else f"{credit}; the first {SCENES_DRAWN} of {scenes} scenes"
@@ -101,6 +101,6 @@ def _credit(view: RunView, layers: Sequence[AnswerLayer]) -> str:
 def _describe_head(view: RunView) -> str:
     run, head = view.manifest, view.head
     if head is None and run.escalation:
-        return "a head that stands in for the model"
+        return "a head that stands in for it"
     read = head and (head.encoder or (run.model if head.reads_a_model else None))
     return f"a head taught on {read.name if read else 'image statistics'}"

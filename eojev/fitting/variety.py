@@ -18,6 +18,9 @@ def diverse_chips(store: FeatureStore, needing: np.ndarray, labelled: np.ndarray
     rng = np.random.default_rng(seed)
     some_needing = rng.permutation(needing)[:MOST_CLUSTERED]
     some_labelled = rng.permutation(labelled)[:count]
-    chips = np.union1d(some_needing, some_labelled)
-    features = store.gather({spec: store.sizes[spec]}, chips).joined([spec])
-    return chips[most_typical_first(np.nan_to_num(features), np.isin(chips, some_labelled), count, seed)]
+    block = store.gather({spec: store.sizes[spec]}, np.union1d(some_needing, some_labelled))
+    block = block.rows(block.has([spec]))  # A head could learn nothing from the others.
+    if not len(block.chips):
+        raise InputError("none of the chips that need a label has features of images, so none is more diverse")
+    features = np.nan_to_num(block.joined([spec]))
+    return block.chips[most_typical_first(features, np.isin(block.chips, some_labelled), count, seed)]

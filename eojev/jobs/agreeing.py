@@ -51,7 +51,7 @@ class Agreeing:
             self._update(rounds=[first.tolist()])
         while True:
             rounds = self._record.rounds
-            self._ask(f"Teaching the head, round {len(rounds)}", [chip for chips in rounds for chip in chips])
+            self._ask(f"Teaching the head, round {len(rounds)}", self._record.taught)
             stand_in = StandIn.fitted(self._view(), self._record)
             if stand_in is None or not stand_in.should_learn_more:
                 return stand_in if stand_in and stand_in.pays else None

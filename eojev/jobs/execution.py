@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 
 from d3_runtime import ImageError, release_freed_memory
 from eojev.asking.encoders import recorded_choice
@@ -15,6 +14,7 @@ from eojev.core.differences import indented
 from eojev.core.errors import RunError
 from eojev.export.run_outputs import write_run_outputs
 from eojev.jobs.job import Executor, Job
+from eojev.jobs.lost_features import LostFeatures
 from eojev.jobs.outdated import outdated_chips
 from eojev.jobs.saving import save_batches
 from eojev.overlays.copies import recover_labels, still_valid, store_head_and_policy, stored_head, stored_policy
@@ -47,13 +47,17 @@ def _compute(job: Job, source: Source, folder: RunFolder, workers: int | None, s
     job = _following_records(job, earlier)
     # It is checked once before the model takes its time to load, and once with it.
     without_model = job.manifest(source)
-    _check(job, without_model, earlier, folder)
+    _check(job, without_model, earlier, folder, is_loaded=False)
     with _executor(job, source, folder, workers, scheduler) as executor:
-        _check(job, executor.manifest, earlier, folder)
+        _check(job, executor.manifest, earlier, folder, is_loaded=True)
         for difference in without_model.source_differences(executor.manifest):
             raise RunError(f"the workers do not see the same source as this process: {difference}")
         remaining = _prepare(job, source, executor.manifest, earlier, folder)
-        with contextlib.closing(executor.batches(remaining)) as batches:
+        lost = LostFeatures.of(folder, earlier) if earlier else None
+        if lost:
+            remaining = np.union1d(remaining, lost.chips)
+        with contextlib.closing(executor.batches(remaining)) as computed:
+            batches = lost.with_their_answers(computed) if lost else computed
             save_batches(batches, folder, source, "Chips", len(source), done=len(source) - len(remaining))
         if job.agree:
             from eojev.jobs.agreeing import Agreeing  # scikit-learn is slow to import.
@@ -74,11 +78,13 @@ def _following_records(job: Job, earlier: Manifest | None) -> Job:
     return job.with_model(following_overlays(job.load_model, job.head, job.policy))
 
 
-def _check(job: Job, manifest: Manifest, earlier: Manifest | None, folder: RunFolder) -> None:
+def _check(job: Job, manifest: Manifest, earlier: Manifest | None, folder: RunFolder, *, is_loaded: bool) -> None:
     if earlier:
-        differences = list(earlier.differences(manifest))
+        differences = [*earlier.differences(manifest), *earlier.cascade_differences(manifest, is_loaded=is_loaded)]
+        if job.agree and not earlier.agreement and folder.head_file.exists():
+            differences.append("it has a head, which would hide the answers of --agree (`eojev apply --remove head`)")
         if earlier.has_fixed_overlays and job.load_escalation:
-            differences += _cascade_differences(job, folder)
+            differences += _overlay_differences(job, folder)
         if differences:
             raise RunError(
                 f"{folder.path} holds a different run:{indented(differences)}\n"
@@ -87,7 +93,7 @@ def _check(job: Job, manifest: Manifest, earlier: Manifest | None, folder: RunFo
     check_fit(manifest, job.head or stored_head(folder), job.policy)
 
 
-def _cascade_differences(job: Job, folder: RunFolder) -> Iterator[str]:
+def _overlay_differences(job: Job, folder: RunFolder) -> Iterator[str]:
     """A cascade's head and policy decided who answered, so they must stay those that the run has copies of."""
     if not folder.part_files.numbers():
         return
@@ -115,7 +121,6 @@ def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | N
     remaining = folder.unfinished(len(source))
     if earlier and earlier.agreement:
         manifest = manifest.model_copy(update={"agreement": earlier.agreement})
-        remaining = np.union1d(remaining, _without_features(folder, earlier))
     if lost and len(remaining):
         log.warning("%s is missing, so its chips are computed again.", ", ".join(map(str, lost)))
     if earlier is None:
@@ -134,15 +139,6 @@ def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | N
     if done := len(source) - len(remaining):
         log.info("Resuming: %d of %d chips are done.", done, len(source))
     return remaining
-
-
-def _without_features(folder: RunFolder, manifest: Manifest) -> np.ndarray:
-    """Chips whose first part is lost. The later parts of a run with `--agree` hold answers alone."""
-    if not folder.part_files.missing():
-        return np.array([], int)
-    parts = folder.parts(manifest, with_attributes=False)
-    usable = parts.rows["chip"].filter(pc.equal(parts.rows["status"], "ok"))
-    return np.setdiff1d(usable.to_numpy(), parts.features.chips)
 
 
 def _with_backdrops(results: Results, source: Source, folder: RunFolder) -> Results:

@@ -59,6 +59,7 @@ class Job:
     load_escalation: Loader | None = None
     load_encoder: EncoderChoice | None = None
     agree: float | None = None
+    is_model_named: bool = True  # The default one is never loaded for nothing.
 
     def manifest(self, source: Source) -> Manifest:
         """As far as it is known before any model is loaded."""
@@ -68,7 +69,7 @@ class Job:
     def start(self, source: Source) -> LocalExecutor:
         """Load the models."""
         encoder = self.load_encoder() if self.load_encoder else None
-        model = self._loaded_model(source) if self.plan.vision or encoder is None else None
+        model = self._loaded_model(source) if self._needs_the_model else None
         escalation = None
         if self.load_escalation:
             escalation = model if model and self.load_escalation == self.load_model else self.load_escalation()
@@ -110,6 +111,10 @@ class Job:
             load_escalation=on_gpu(self.load_escalation, device),
             load_encoder=on_gpu(self.load_encoder, device),
         )
+
+    @property
+    def _needs_the_model(self) -> bool:
+        return self.plan.vision or (self.load_encoder is None and (self.plan.fast or self.is_model_named))
 
     def _loaded_model(self, source: Source) -> DecisionModel:
         model = self.load_model()

@@ -145,7 +145,7 @@ def run(
     elif escalate:
         load_escalation = _loader(escalate, device, dtype, quantize, has_company=True)
     plan = _plan(chips, head, band_statistics, asks=not (fast or agree), encodes=fast or load_encoder is not None)
-    job = Job(spec, chips.task, plan, load_model, head, policy, load_escalation, load_encoder, agree)
+    job = Job(spec, chips.task, plan, load_model, head, policy, load_escalation, load_encoder, agree, model is not None)
     return execute(job, chips, folder, workers, scheduler)
 
 

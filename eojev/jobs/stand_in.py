@@ -63,6 +63,11 @@ class StandIn:
         """None if the model has given no answer to learn from."""
         is_learnable = pc.field("question").isin(_learnable(view)) & pc.field("options").is_null()
         rows = view.table.filter(is_learnable & pc.field("answer").is_valid())
+        store = view.parts.features
+        spec = store.best_of_images
+        assert spec is not None
+        block = store.gather({spec: store.sizes[spec]}, np.unique(rows["chip"].to_numpy()))
+        rows = rows.filter(pc.field("chip").isin(block.chips[block.has([spec])]))
         if not len(rows):
             return None
         labels = rows.select(["chip", "question"]).append_column("label", rows["answer"])
@@ -72,9 +77,8 @@ class StandIn:
     @cached_property
     def forecast(self) -> agreement.Forecast:
         """For the chips that are still open."""
-        return agreement.forecast(
-            self._open_scores["score"].to_numpy(), len(self._open), self._allowed, self.record.risk
-        )
+        scores = self._open_scores["score"].to_numpy().clip(0)
+        return agreement.forecast(scores, len(self._open), self._allowed, self.record.risk)
 
     @property
     def all_calls(self) -> float:
@@ -96,7 +100,8 @@ class StandIn:
 
     def unsure_chips(self, rng: np.random.Generator) -> np.ndarray:
         size = round_size(self._chips, len(self.record.rounds))
-        of_chips = self._open_scores.group_by("chip", use_threads=False).aggregate([("score", "min")])
+        scored = self._open_scores.filter(pc.field("score") >= 0)
+        of_chips = scored.group_by("chip", use_threads=False).aggregate([("score", "min")])
         order = np.lexsort((rng.random(len(of_chips)), of_chips["score_min"].to_numpy()))
         return rng.permutation(of_chips["chip"].to_numpy()[order[: UNSURE_POOL * size]])[:size]
 
@@ -139,7 +144,7 @@ class StandIn:
         """The chips with no answer at all that the head may come to answer."""
         table = self.view.table
         answered = table["chip"].filter(table["answer"].is_valid()).to_numpy()
-        drawn = [*self.record.failed, *(self.record.sample or ())]
+        drawn = [*self.record.taught, *self.record.failed, *(self.record.sample or ())]
         return np.setdiff1d(open_chips(table), np.union1d(answered, np.array(drawn, int)))
 
     @cached_property

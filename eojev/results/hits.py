@@ -9,6 +9,7 @@ import pandas
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from eojev.core.errors import InputError
 from eojev.core.files import PathLike
 from eojev.core.names import distinct_names
 from eojev.export import formats, frames
@@ -26,7 +27,7 @@ class Hits(pandas.DataFrame):
     """A data frame of `id` and `similarity`, best first. A selection of its rows can be exported too."""
 
     _metadata: ClassVar = ["_run"]
-    _run: RunView
+    _run: RunView | None = None  # pandas passes it on to a selection, but not to a join.
 
     @property
     def _constructor(self) -> type["Hits"]:
@@ -86,6 +87,8 @@ class Hits(pandas.DataFrame):
 
     def _view(self) -> RunView:
         """The run with only these chips' rows, in this order."""
+        if self._run is None or not {"id", "similarity"} <= set(self.columns):
+            raise InputError("only rows of one search, with their columns id and similarity, still know their run")
         ids = pa.array(self["id"].tolist(), pa.string())
         rows = _in_order(self._run.table, "id", ids)
         rows = rows.rename_columns(distinct_names(rows.column_names, taken=["similarity"]))

@@ -1,11 +1,12 @@
 """Ranks a run's chips by how like some examples, or some words, they are."""
 
-import os
+import glob
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
 import numpy as np
+import pandas
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -54,7 +55,9 @@ def search(view: RunView, like: object, unlike: object, text: str | None, top: i
 
 
 def _listed(given: Any) -> list[Example]:
-    """One example, or any collection of them, such as a column of ids."""
+    """One example, or any collection of them, such as a column of ids or earlier hits."""
+    if isinstance(given, pandas.DataFrame) and "id" in given:
+        return given["id"].tolist()
     if isinstance(given, np.ndarray):
         return [given] if given.ndim > 1 else given.tolist()
     if isinstance(given, pa.Array | pa.ChunkedArray):
@@ -84,7 +87,7 @@ def _by_text(view: RunView, text: str, top: int, model: ModelLike | None) -> Ran
     store = view.parts.features
     spec = store.best_of_images
     if spec is None or spec.kind != "embedding":
-        raise InputError("only a run of an image-text model can be searched by words; make one with --model quick")
+        raise InputError("words can only search the features of an image-text model; run with --fast --model quick")
     query = features_of_text(view.manifest, text, model)
     chips, similarities = [], []
     for block in store.blocks({spec: len(query)}):
@@ -131,8 +134,12 @@ def _chips_by(view: RunView, column: str, values: pa.Array) -> dict[object, list
 
 
 def _as_image(view: RunView, example: Example) -> SourceLike:
-    is_a_file = isinstance(example, str) and (is_remote(example) or os.path.exists(absolute(example)))  # noqa: PTH110
+    is_a_file = isinstance(example, str) and (is_remote(example) or _names_files(absolute(example)))
     if isinstance(example, str | int | np.integer) and not is_a_file:
         some_id = view.table["id"][0].as_py()
         raise InputError(f"{example!r} is neither an image's file nor the id of a chip, such as {some_id!r}")
     return cast(SourceLike, example)
+
+
+def _names_files(path: str) -> bool:
+    return any(glob.glob(pattern, recursive=True) for pattern in (glob.escape(path), path))  # noqa: PTH207

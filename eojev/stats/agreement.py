@@ -65,15 +65,16 @@ def forecast(scores: np.ndarray, chips: int, allowed: int, risk: float) -> Forec
     claimed = np.cumsum(1 - np.sort(scores)[::-1])
     possible_errors = [factor * claimed for factor in MISJUDGEMENTS]
     possible_errors.append(np.linspace(0, EVEN_MISJUDGEMENT * claimed[-1], len(scores)))
-    best = Forecast(chips, chips)
+    best, least_cost = Forecast(chips, chips), float(chips)
     for sample in np.unique(np.geomspace(1, min(chips, 20 * math.sqrt(chips)), SIZES_TRIED).astype(int)).tolist():
         passed = tolerated(chips, sample, allowed, risk)
         if passed < 0:
             continue
         # A sample meets disagreements as a Poisson process does, so the one that stops it has a gamma distribution.
         errors_at_the_stop = gammaincinv(passed + 1, LUCKS) * chips / sample
-        kept = np.mean([np.searchsorted(errors, errors_at_the_stop) for errors in possible_errors]) / len(scores)
-        calls = sample + (chips - sample) * (1 - kept)
-        if calls < best.calls:
-            best = Forecast(sample, calls)
+        kept = np.array([np.searchsorted(errors, errors_at_the_stop).mean() for errors in possible_errors])
+        calls = sample + (chips - sample) * (1 - kept / len(scores))
+        if calls.mean() < least_cost:
+            # More teaching cannot help against the last kind of error, so it is left out of what is expected.
+            best, least_cost = Forecast(sample, float(calls[:-1].mean())), calls.mean()
     return best

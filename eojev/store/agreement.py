@@ -2,8 +2,6 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from eojev.core.digests import short_digest
-
 CONFIDENCE = 0.9
 
 
@@ -23,16 +21,16 @@ class Agreement(BaseModel):
     threshold: float | None = None  # None if the model answers everything
 
     @property
+    def taught(self) -> list[int]:
+        return [chip for chips in self.rounds for chip in chips]
+
+    @property
     def risk(self) -> float:
         """What the test may take. The other half is kept for what it cannot see, such as a batch's rounding."""
         return (1 - self.confidence) / 2
 
-    @property
-    def fingerprint(self) -> str:
-        """Of what decided who answered."""
-        return short_digest(repr((self.head, self.threshold, self.sample)))
-
     def promise(self) -> str:
+        """Of a finished run's own answers."""
         if self.threshold is None:
             return "The model gave every answer: no head that stands in for it could be certified at a saving."
         return (

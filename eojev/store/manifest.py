@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from eojev.core.differences import changes, option_changes
+from eojev.core.digests import short_digest
 from eojev.core.features import COLOUR, TEXTURE, FeatureSpec
 from eojev.imagery.grid_record import GridRecord
 from eojev.imagery.grids import side_metres
@@ -156,8 +157,11 @@ class Manifest(BaseModel):
 
     @property
     def cascade(self) -> str | None:
-        """With `--agree`, a fingerprint of what decided who answered."""
-        return self.agreement.fingerprint if self.agreement else None
+        """With `--agree`, a fingerprint of the model that was asked, and of what decided where."""
+        if not (self.agreement and self.escalation):
+            return None
+        decisive = self.agreement.head, self.agreement.threshold, self.agreement.sample
+        return short_digest(repr((self.escalation.fingerprint, str(self.escalation.arithmetic), *decisive)))
 
     def with_models(self, models: Models) -> "Manifest":
         given = self.plan.model_features(models.model.fingerprint) if models.model else []
@@ -176,18 +180,24 @@ class Manifest(BaseModel):
         yield from model_changes(self.model, now.model)
         yield from arithmetic_changes(self.model, now.model)
         yield from changes("the work done for each chip", str(self.plan), str(now.plan))
-        yield from changes("--agree", self.agreement and self.agreement.share, now.agreement and now.agreement.share)
-        if any(now.models):
-            yield from encoder_changes(self.encoder, now.encoder)
-            if bool(self.encoder) != bool(now.encoder):
-                yield from changes("the encoder", self.encoder and self.encoder.name, now.encoder and now.encoder.name)
-            yield from _escalation_changes(self.escalation, now.escalation)
         yield from changes("the state", self.state, now.state)
         yield from changes("the list of questions", ", ".join(self.questions), ", ".join(now.questions))
         yield from question_changes(self.questions, now.questions)
         yield from self.source_differences(now)
         computed = [spec for spec in self.features if self.plan.band_statistics or not spec.bands]
         yield from feature_changes(computed, now.features)
+
+    def cascade_differences(self, now: "Manifest", *, is_loaded: bool) -> Iterator[str]:
+        """In the encoder and the cascade. `is_loaded` says whether `now` names its models yet."""
+        if is_loaded:
+            yield from encoder_changes(self.encoder, now.encoder)
+            if bool(self.encoder) != bool(now.encoder):
+                yield from changes("the encoder", self.encoder and self.encoder.name, now.encoder and now.encoder.name)
+        if now.agreement and not (self.plan.asked or self.escalation):
+            return  # The features of a fast pass are where `--agree` begins.
+        yield from changes("--agree", self.agreement and self.agreement.share, now.agreement and now.agreement.share)
+        if is_loaded:
+            yield from _escalation_changes(self.escalation, now.escalation)
 
     def source_differences(self, now: "Manifest") -> Iterator[str]:
         yield from self.input_differences(now)

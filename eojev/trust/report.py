@@ -42,7 +42,7 @@ def write_report(
         imagery = None
     sections = [_section(each, metrics[each.judged.name], imagery) for each in findings]
     models = " and ".join(dict.fromkeys(str(each) for each in view.manifest.models if each))
-    write_page("report.html", path, run=view.path.resolve().name, model=models, sections=sections)
+    write_page("report.html", path, run=view.path.resolve().name, model=models or "none", sections=sections)
 
 
 def _section(findings: Findings, metrics: Metrics, imagery: Reopened | None) -> dict[str, Any]:

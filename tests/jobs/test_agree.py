@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 import pytest
+from PIL import Image
 
 import eojev
 from d3_runtime import DecisionError, Logits, RequestError
@@ -128,6 +129,7 @@ def test_the_promise_covers_all_questions_of_a_chip_and_a_number_stays_the_model
     assert (wide[["colour", "two"]] == alone[["colour", "two"]]).all(axis=1).mean() >= 0.97
     assert (wide["colour_answered_by"] == "head").mean() > 0.5 < (wide["two_answered_by"] == "head").mean()
     assert (wide["amount_answered_by"] == "channels").all()
+    assert (wide["colour_answered_by"][wide["two_answered_by"] == "channels"] == "channels").all()
     assert set(teacher.asked.values()) == {1}
 
 
@@ -174,12 +176,40 @@ def test_sampled_chips_that_fail_count_against_the_head(agreed):
     assert threshold(is_the_heads | np.isin(rows["chip"], record.sample)) is None
 
 
-def test_a_lost_part_is_computed_again(scene, agreed, alone, tmp_path):
+def test_lost_features_are_computed_again_and_no_answer_is(scene, agreed, tmp_path):
     folder = shutil.copytree(agreed[0].path, tmp_path / "run")
     (folder / "parts/features-0000001.arrow").unlink()
-    results = agree(scene, folder, Teacher())
+    results = agree(scene, folder, Teacher(patience=0))
     assert len(results.parts.features.chips) == CHIPS
-    assert (results.to_pandas()["answer"] == alone["colour"]).mean() >= 0.97
+    assert answers(results).equals(answers(agreed[0]))
+
+
+def test_it_begins_from_the_features_of_a_fast_pass(scene, agreed, tmp_path, monkeypatch):
+    agree(scene, tmp_path, Teacher(), agree=None)
+    monkeypatch.setattr(Teacher, "image_features", lambda *_, **__: pytest.fail("a chip was encoded again"))
+    assert answers(agree(scene, tmp_path, Teacher())).equals(answers(agreed[0]))
+
+
+def test_rows_that_the_head_cannot_read_go_to_the_model(tmp_path):
+    class OfAllImages(ChannelModel):
+        def image_features(self, requests, *, fast=False):
+            return [{"fast": np.concatenate([each.pixels[0, 0] for each in own])} if own else {} for own in requests]
+
+    rows = []
+    for number, colour in enumerate(np.random.default_rng(0).integers(0, 255, (400, 3)).tolist()):
+        Image.new("RGB", (4, 4), tuple(colour)).save(tmp_path / f"{number}.png")
+        rows.append(json.dumps({"id": str(number), "images": [f"{number}.png"] * {7: 0, 8: 2}.get(number % 50, 1)}))
+    (tmp_path / "rows.jsonl").write_text("\n".join(rows))
+    table = agree(tmp_path / "rows.jsonl", tmp_path / "run", OfAllImages(), tile=None, agree=0.9).to_pandas()
+    assert set(table["answered_by"][table["chip"].mod(50).isin([7, 8])]) == {"channels"}
+    assert (table["answered_by"] == "head").mean() > 0.5
+
+
+def test_a_policy_is_for_the_model_that_was_asked(scene, tmp_path):
+    policy = eojev.calibrate(agree(scene, tmp_path / "one", Teacher(), tile=48), threshold=0.5)
+    other = agree(scene, tmp_path / "other", ChannelModel(fingerprint="other"), tile=48)
+    with pytest.raises(DecisionError, match="its own mix"):
+        eojev.apply(other, policy=policy)
 
 
 def test_an_audit_follows_as_for_any_run_and_holds_for_no_other(scene, agreed, alone, tmp_path):
@@ -198,6 +228,7 @@ def test_an_audit_follows_as_for_any_run_and_holds_for_no_other(scene, agreed, a
 
     taught = eojev.apply(folder, head=eojev.teach(folder))
     assert taught.distinct("answered_by", "colour") == {"head": CHIPS}
+    assert "the model alone" not in command("apply", folder, "--labels", labels).stdout
     assert answers(eojev.apply(folder, remove=["head"])).equals(answers(agreed[0]))
 
 

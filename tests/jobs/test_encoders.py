@@ -69,6 +69,14 @@ def test_a_head_brings_its_encoder_in_its_arithmetic_everywhere(scene, taught, n
         eojev.run(scene, TASK, head=taught.head, policy=policy, dtype="float32", out=tmp_path / "../exact", tile=8)
 
 
+def test_a_head_that_chose_colours_loads_nothing(scene, taught, no_model, tmp_path):
+    head = eojev.teach(taught, TRUTH, features=["colour"])
+    results = eojev.run(scene, TASK, head=head, out=tmp_path, tile=8)
+    assert not any(results.manifest.models)
+    assert results.distinct("answered_by", "colour") == {"head": 100}
+    assert eojev.load(head=head).system_one(images=eojev.sample())["answers"]["colour"]["answered_by"] == "head"
+
+
 def test_a_model_answers_what_the_head_does_not(scene, taught, tmp_path):
     model, task = ChannelModel(), TASK | {"questions": {"colour": COLOUR, "bright": BRIGHT}}
     results = eojev.run(scene, task, model=model, head=taught.head, out=tmp_path / "both", tile=8)
@@ -83,7 +91,7 @@ def test_a_model_answers_what_the_head_does_not(scene, taught, tmp_path):
 
 
 def test_another_encoder_is_refused_and_a_moved_one_is_not(scene, taught, encoder, tmp_path):
-    other, moved = write_encoder(tmp_path / "other", seed=1), shutil.copytree(encoder, tmp_path / "moved")
+    other, moved = write_encoder(tmp_path / "other", "resnet"), shutil.copytree(encoder, tmp_path / "moved")
     for attempt in (
         lambda: eojev.run(scene, TASK, head=taught.head, encoder=other, out=tmp_path / "new", tile=8),
         lambda: eojev.run(scene, TASK, encoder=other, out=taught.path, tile=8),
@@ -109,8 +117,11 @@ def test_a_run_or_a_head_on_the_default_models_tower_goes_on_with_it(scene, monk
 
 def test_an_image_text_model_refuses_a_run_at_once_but_serves_a_head_for_any_question(scene, matcher, tmp_path):
     model, task = eojev.load(matcher, device="cpu"), {"questions": {"bright": BRIGHT}}
-    with pytest.raises(DecisionError, match="no noul"):
+    with pytest.raises(DecisionError, match="is a noul"):
         eojev.run(scene, task, model=model, out=tmp_path / "refused", tile=8)
+    with pytest.raises(DecisionError, match="is a number"):
+        number = {"type": "number", "instructions": "How tall?", "edges": [0, 10, 20]}
+        eojev.run(scene, {"questions": {"height": number}}, model=model, out=tmp_path / "refused", tile=8)
     with pytest.raises(DecisionError, match="a pair"):
         eojev.run({"pre": scene, "post": scene}, TASK, model=model, out=tmp_path / "refused", tile=8)
     results = eojev.run(scene, task, model=model, fast=True, out=tmp_path / "run", tile=8)

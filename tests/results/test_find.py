@@ -57,6 +57,7 @@ def test_hits_are_the_nearest_by_standardised_cosine_without_the_examples(result
     assert list(hits["id"]) == [list(KIND_OF)[1 + at] for at in np.argsort(-cosines)[:10]]
     assert hits["similarity"].to_numpy() == pytest.approx(np.sort(cosines)[::-1][:10], abs=1e-3)
     assert {KIND_OF[id] for id in hits["id"]} == {KINDS[0, 0]}
+    assert results.find(hits).equals(results.find(list(hits["id"])))
     assert len(results.find(hits["id"], top=10**6)) == SIDE**2 - 11  # One chip has no data.
 
 
@@ -69,7 +70,7 @@ def test_unlike_pushes_its_own_kind_down_and_no_other(results):
 
 def test_an_image_is_encoded_as_the_run_was_and_one_of_its_own_needs_no_encoder(results, monkeypatch, tmp_path):
     Image.new("RGB", (30, 30), (50, 200, 50)).save(tmp_path / "green.png")
-    assert {KIND_OF[id] for id in results.find(str(tmp_path / "green.png"), top=20)["id"]} == {1}
+    assert {KIND_OF[id] for id in results.find(str(tmp_path / "g*.png"), top=20)["id"]} == {1}
     monkeypatch.setattr(encoders.EncoderChoice, "__call__", None)
     own = Image.fromarray(patchwork(COLOURS)[:, :8, :8].transpose(1, 2, 0).astype(np.uint8))
     assert results.find(own).equals(results.find("r0_c0"))
@@ -140,6 +141,8 @@ def test_hits_export_in_their_order_with_their_similarity(results, tmp_path):
         assert all(path.stat().st_size for path in some.export(tmp_path / name))
     assert list(pandas.read_csv(tmp_path / "hits.csv")["id"]) == list(some["id"])
     assert json.loads((tmp_path / "hits.jsonl").read_text().splitlines()[0])["similarity"] == some["similarity"].min()
+    with pytest.raises(DecisionError, match="one search"):
+        pandas.concat([hits, hits]).export(tmp_path / "joined.csv")
     shown = [axes.images[0].get_array()[0, 0] for axes in hits.contact_sheet().axes if axes.images]
     assert [int(np.argmax(pixel)) for pixel in shown] == [0] * 12
 

@@ -25,8 +25,8 @@ MOST_TOKENS = 64
 MEAN, DEVIATION = [0.4, 0.5, 0.6], [0.2, 0.3, 0.25]
 
 
-def write_encoder(folder, kind="dinov2", seed=0):
-    return _write(folder, transformers.AutoConfig.for_model(kind, **ENCODERS[kind]), {}, seed)
+def write_encoder(folder, kind="dinov2"):
+    return _write(folder, transformers.AutoConfig.for_model(kind, **ENCODERS[kind]), {})
 
 
 def write_matcher(folder, kind="siglip"):
@@ -42,11 +42,11 @@ def write_matcher(folder, kind="siglip"):
     text |= {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": end}
     vision = BLOCKS | {"patch_size": 4, "num_patches": 64} if kind == "siglip2" else VISION
     config = transformers.AutoConfig.for_model(kind, text_config=text, vision_config=vision)
-    return _write(folder, config, PROCESSORS[kind], seed=0)
+    return _write(folder, config, PROCESSORS[kind])
 
 
-def _write(folder, config, preparation, seed):
-    torch.manual_seed(seed)
+def _write(folder, config, preparation):
+    torch.manual_seed(0)
     network = transformers.AutoModel.from_config(config)
     if hasattr(network, "logit_scale"):
         torch.nn.init.constant_(network.logit_scale, 3)

@@ -65,8 +65,8 @@ def test_small_pictures_get_fewer_blocks_and_patches_than_large_ones(encoder):
     small, large = (d3_runtime.load_encoder(encoder, picture_side=side, device="cpu") for side in (128, 129))
     assert (small.tap.layers, small.tap.input_size, len(small.network.encoder.layer)) == ((2, 3, 4), 28, 4)
     assert (large.tap.layers, large.tap.input_size, len(large.network.encoder.layer)) == ((3, 4, 6), 40, 6)
-    recorded = Tap((1,), 16, "mean and deviation")
-    assert features(d3_runtime.load_encoder(encoder, picture_side=500, tap=recorded, device="cpu")).shape == (2, 32)
+    recorded = {small.fingerprint: Tap((1,), 16, "mean and deviation")}
+    assert features(d3_runtime.load_encoder(encoder, picture_side=500, taps=recorded, device="cpu")).shape == (2, 32)
 
 
 def test_a_request_gets_its_images_end_to_end(encoder):

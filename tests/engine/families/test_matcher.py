@@ -61,8 +61,8 @@ def test_a_control_token_in_an_option_stays_text(quick):
 @pytest.mark.parametrize(
     ("question", "images", "message"),
     [
-        ({"type": "noul"}, 1, "'q'.* no noul.*small"),
-        ({"type": "score", "criteria": ["a", "b"]}, 1, "'q'.* no score.*small"),
+        ({"type": "noul"}, 1, "'q' is a noul.*small"),
+        ({"type": "score", "criteria": ["a", "b"]}, 1, "'q' is a score.*small"),
         ({"type": "choice", "criteria": ["a", "b"]}, 2, "not about a pair.*small"),
         ({"type": "choice", "criteria": ["a", "b"]}, 0, "one image, and not about 0"),
         ({"type": "choice", "criteria": ["a", "b" * 50]}, 1, "reads 64; shorten"),
