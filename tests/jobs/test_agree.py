@@ -7,14 +7,14 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 import pytest
 from PIL import Image
 
 import eojev
 from d3_runtime import DecisionError, Logits, RequestError
-from eojev.jobs import stand_in
-from eojev.store.folder import RunFolder
+from eojev.asking.cascade import NO_ANSWER
+from eojev.jobs.stand_in import StandIn
+from eojev.store.agreement import Agreement
 from eojev.store.table import with_values
 from tests.support.commands import command
 from tests.support.models import COLOUR, TASK, ChannelModel
@@ -159,21 +159,37 @@ def test_a_chip_that_fails_is_asked_again_and_never_left_to_the_head(scene, alon
     assert (mended["answer"] == alone["colour"]).mean() >= 0.97
 
 
-def test_sampled_chips_that_fail_count_against_the_head(agreed):
-    results = agreed[0]
-    record = results.manifest.agreement
-    rows = results.parts.rows
-    is_the_heads = pc.equal(rows["answered_by"], "head").to_numpy()
+@pytest.fixture(scope="module")
+def with_answers_to(scene):
+    """The stand-in for a model that slips on 5% of the chips, once it has answered some more. It learned from 150."""
+    full = eojev.run(scene, TASK, model=Teacher(noise=0.08), out=scene.with_name("noisy"), tile=8)
+    record = Agreement(share=0.97, rounds=[list(range(150))])
 
-    def threshold(blanked):
-        table = with_values(rows, np.flatnonzero(blanked), {"answer": None})
-        view = replace(results, table=table)
-        return stand_in.StandIn(
-            eojev.Head.load(RunFolder(results.path).stand_in_file), view, record
-        ).certified_threshold()
+    def view_of(chips):
+        unasked = np.setdiff1d(np.arange(CHIPS), [*record.taught, *chips])
+        return replace(full, table=with_values(full.table, unasked, NO_ANSWER))
 
-    assert threshold(is_the_heads) is not None
-    assert threshold(is_the_heads | np.isin(rows["chip"], record.sample)) is None
+    head = StandIn.fitted(view_of([]), record).head
+    return full, lambda chips, **fields: StandIn(head, view_of(chips), record.model_copy(update=fields))
+
+
+def test_the_promise_holds_over_many_samples_of_one_run(with_answers_to):
+    full, stand_in = with_answers_to
+    own, untested, shares = full.table["answer"].to_numpy(), stand_in([]), []
+    for seed in range(150):
+        sample = untested.random_chips(np.random.default_rng(seed)).tolist()
+        if (threshold := stand_in(sample, sample=sample).certified_threshold()) is not None:
+            rows = stand_in(sample, sample=sample, threshold=threshold).sure_answers()
+            shares.append(1 - np.sum(rows["answer"].to_numpy() != own[rows["chip"]]) / CHIPS)
+    assert len(shares) > 20  # In the other trials, the model is asked about everything.
+    assert 0 < np.sum(np.less(shares, 0.97)) <= 15
+
+
+def test_sampled_chips_that_fail_count_against_the_head(with_answers_to):
+    _, stand_in = with_answers_to
+    sample = list(range(300, 600))
+    assert stand_in(sample, sample=sample).certified_threshold() is not None
+    assert stand_in(sample[:100], sample=sample).certified_threshold() is None
 
 
 def test_lost_features_are_computed_again_and_no_answer_is(scene, agreed, tmp_path):
