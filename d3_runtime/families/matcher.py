@@ -71,12 +71,13 @@ class MatcherModel(Resident, DecisionModel, ImageEncoder, TextEncoder):
         if self._grey is None:
             self._grey = self._image_embeddings([GREY])[0]
         scale = float(self.network.logit_scale.exp())
+        distinct = dict.fromkeys(question for request in requests for question in request.questions.values())
+        options = {question: self.text_features(_option_texts(question)) for question in distinct}
         results = []
         for request, image in zip(requests, images, strict=True):
             logits = {}
             for name, question in request.questions.items():
-                options = self.text_features(_option_texts(question))
-                logits[name] = Logits(scale * options @ (image - self._grey), 0, {"embedding": image})
+                logits[name] = Logits(scale * options[question] @ (image - self._grey), 0, {"embedding": image})
             results.append(logits)
         return results
 

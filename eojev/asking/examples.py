@@ -12,7 +12,7 @@ from eojev.asking.encoders import recorded_choice
 from eojev.asking.loaders import ModelLike, following, loader_of
 from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
-from eojev.imagery.locations import suffix_of
+from eojev.imagery.locations import PICTURE_SUFFIXES, suffix_of
 from eojev.imagery.options import RenderOptions
 from eojev.imagery.rendering import EIGHT_BIT
 from eojev.sources.chip import Chip
@@ -25,7 +25,6 @@ from eojev.store.manifest import Manifest
 from eojev.tasks.task import Task
 
 MOST_EXAMPLES = 1_000  # from one folder or pattern
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
 def example_chips(run: Manifest, example: SourceLike) -> list[Chip]:

@@ -134,8 +134,9 @@ def run(
         fast = True
     # With `fast`, an explicit model lends its own tower.
     wants_an_encoder = model is None if fast else agree is not None
-    if wants_an_encoder and not (encoder or _has_used_a_tower(head, folder)):
-        encoder = head.encoder.location if head and head.encoder else DEFAULT_ENCODER
+    has_an_encoder = encoder or (head and head.encoder)
+    if wants_an_encoder and not (has_an_encoder or _has_used_a_tower(head, folder)):
+        encoder = DEFAULT_ENCODER
     load_encoder = _encoder_choice(encoder, head, policy, chips, device, dtype)
 
     load_model = _loader(model or DEFAULT_MODEL, device, dtype, quantize, has_company=load_encoder is not None)

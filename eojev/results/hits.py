@@ -35,10 +35,9 @@ class Hits(pandas.DataFrame):
 
     @classmethod
     def of(cls, view: RunView, ranking: Ranking) -> "Hits":
-        rows = _in_order(view.table, "chip", pa.array(ranking.chips, pa.int64()))
-        _, first_rows = np.unique(rows["chip"].to_numpy(), return_index=True)
-        hits = cls({"id": rows["id"].take(np.sort(first_rows)).to_pylist(), "similarity": ranking.similarities})
-        hits._run = replace(view, table=rows)
+        run = replace(view, table=_in_order(view.table, "chip", pa.array(ranking.chips, pa.int64())))
+        hits = cls({"id": run.table["id"].take(run.first_rows()).to_pylist(), "similarity": ranking.similarities})
+        hits._run = run
         return hits
 
     def to_pandas(self, *, wide: bool = False) -> pandas.DataFrame:
