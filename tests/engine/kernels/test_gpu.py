@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import d3_runtime
 import eojev
 from d3_runtime.families.hybrid.config import BackboneConfig
 from d3_runtime.kernels.probes import disagreement
@@ -74,3 +75,23 @@ def test_real_out_of_memory_shrinks_the_budget(checkpoint):
 def test_smolvlm_gives_the_answers_of_the_cpu(smolvlm):
     on_gpu = eojev.load(SMOLVLM, dtype="float32").decide(CASES[:1])[0]["answers"]
     assert largest_difference(on_gpu, smolvlm.decide(CASES[:1])[0]["answers"]) < 1e-2
+
+
+def test_an_encoder_gives_the_features_of_the_cpu(encoder):
+    def features(**placement):
+        found = d3_runtime.load_encoder(encoder, **placement).image_features([case["images"] for case in CASES[:4]])
+        return np.array([each["fast"] for each in found])
+
+    exact = features(device="cpu", dtype="float32")
+    assert features(dtype="float32") == pytest.approx(exact, abs=2e-3)  # cuDNN convolves in TF32.
+    assert features() == pytest.approx(exact, abs=0.05, rel=0.05)
+
+
+def test_an_image_text_model_gives_the_answers_of_the_cpu(matcher):
+    def answers(**placement):
+        questions = {"q": {"type": "choice", "criteria": ["sea", "town", "forest"]}}
+        return eojev.load(matcher, **placement).system_one("", questions, CASES[0]["images"])["answers"]
+
+    exact = answers(device="cpu", dtype="float32")
+    assert largest_difference(answers(dtype="float32"), exact) < 2e-3
+    assert largest_difference(answers(), exact) < 0.05
