@@ -8,12 +8,13 @@ import pytest
 import eojev
 
 METHODS = {
-    "Results": ["to_pandas", "to_geopandas", "plot", "export", "counts", "find"],
+    "Results": [name for name, member in vars(eojev.Results).items() if inspect.isfunction(member) and name[0] != "_"],
     "Head": ["load", "save", "trained_on"],
     "Policy": ["load", "save", "accepts", "check"],
     "Task": ["load"],
 }
 FUNCTIONS = [getattr(eojev, name) for name in eojev.__all__ if name.islower()]
+FUNCTIONS += [eojev.Results.counts]
 FUNCTIONS += [getattr(getattr(eojev, owner), name) for owner, names in METHODS.items() for name in names]
 
 

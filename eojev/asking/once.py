@@ -8,7 +8,7 @@ from eojev.imagery.grids import pixel_metres
 from eojev.imagery.whole import open_scenes, warn_if_shrunk, whole_picture
 from eojev.sources.chip import Chip
 from eojev.sources.spec import SourceSpec
-from eojev.sources.views import views_of
+from eojev.sources.views import refuse_one_picture, views_of, warn_of_no_outline
 from eojev.tasks.quantity import UNCALIBRATED
 from eojev.tasks.state import StateWriter
 from eojev.tasks.task import Task
@@ -21,11 +21,13 @@ def chip_of(spec: SourceSpec, task: Task) -> Chip:
     else:  # Each image is shown in every view.
         locations = [location for location in spec.locations for _ in views]
         views = views * len(spec.locations)
+    refuse_one_picture(task, len(views))
+    warn_of_no_outline(task)
     scenes = open_scenes(locations, [view.options for view in views])
     for scene in scenes:
         warn_if_shrunk(scene)
     size = pixel_metres(scenes[0].grid) if scenes else None
-    state = StateWriter([view.name for view in views]).write(task.state, scenes, size)
+    state = StateWriter([view.name for view in views], task.presentation).write(task.state, scenes, size)
     pictures = tuple(Picture.of(whole_picture(scene)) for scene in scenes)
     return Chip(0, "", state, task.questions, pictures)
 

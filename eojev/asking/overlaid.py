@@ -37,7 +37,6 @@ from eojev.sources.chip import Chip
 from eojev.store.features import FeatureStore, feature_table
 from eojev.store.identity import encoder_changes
 from eojev.store.table import blank_rows
-from eojev.tasks.state import StateWriter
 
 NUMBER_FIELDS = ("value", "median", "low", "high", "calibration")
 ADDED_FIELDS = ("answered_by", "accepted", "review_reason", "guarantee", *NUMBER_FIELDS)
@@ -164,7 +163,7 @@ class OverlaidModel(DecisionModel):
             if request.get("state") is None:
                 binding, shown = self.task.bindings[-1], list(scenes.values())
                 size = pixel_metres(shown[0].grid) if shown else None
-                completed["state"] = StateWriter(list(binding.appearance)).write(binding.state, shown, size)
+                completed["state"] = binding.state_writer().write(binding.state, shown, size)
         return completed
 
     def _ask_the_model(

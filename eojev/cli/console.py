@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 QUESTIONS_SUMMARISED = 12
 MOST_OPTIONS_IN_FULL = 12  # Past this, options that no chip got are left out.
 PROBLEMS_SHOWN = 5
+DATES_ACROSS = 5
 
 # No markup or emoji codes: brackets and colons in a user's text are text.
 out = Console(markup=False, emoji=False, highlight=False)
@@ -104,7 +105,10 @@ def _print_answers(view: "RunView", name: str) -> None:
         counts = {option: count for option, count in counts.items() if count}
     title = f"{name}: {view.questions[name].instructions}"
     title += "".join(f" ({calibration})" for calibration in view.distinct("calibration", name))
-    print_bars(title, ((option, count / max(total, 1), f"{count:,}") for option, count in counts.items()))
+    if len(view.manifest.dates) > 1:
+        _print_by_date(view, name, title, list(counts))
+    else:
+        print_bars(title, ((option, count / max(total, 1), f"{count:,}") for option, count in counts.items()))
     answerers = [f"{answerer} ({count:,})" for answerer, count in view.distinct("answered_by", name).items()]
     if len(answerers) > 1:
         out.print(f"Answered by {' and '.join(answerers)}")
@@ -115,3 +119,11 @@ def _print_answers(view: "RunView", name: str) -> None:
         out.print(f"Accepted {accepted:,} of {total:,}: {view.promise(name)}", soft_wrap=True)
         for reason, count in view.review_reasons(name).items():
             out.print(f"  for an analyst ({count:,}): {reason}", soft_wrap=True)
+
+
+def _print_by_date(view: "RunView", name: str, title: str, options: Sequence[str]) -> None:
+    dates = view.manifest.dates
+    for start in range(0, len(dates), DATES_ACROSS):
+        some = dates[start : start + DATES_ACROSS]
+        counts = [view.counts(name, date) for date in some]
+        print_table(title, [(option, *(f"{own[option]:,}" for own in counts)) for option in options], ("", *some))

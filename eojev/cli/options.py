@@ -10,6 +10,7 @@ import click
 
 import eojev
 from eojev.cli.console import err, fail, out
+from eojev.tasks.bundled import BUNDLED
 
 INTERRUPTED = 130  # the exit status after Ctrl-C
 
@@ -70,13 +71,14 @@ sources = _together(
     click.option("--stride", metavar="SIZE", help="The step between tiles.  [default: --tile]"),
     click.option("--features", metavar="FILE", help="One chip for each feature, at least --tile in size."),
     click.option("--margin", metavar="SIZE", help="Context around a feature.  [default: a quarter of its size]"),
-    click.option("--aoi", metavar="FILE", help="Only chips that touch this area."),
+    click.option("--aoi", metavar="FILE|W,S,E,N", help="Only chips that touch this area, or these bounds in degrees."),
+    click.option("--pairs/--no-pairs", default=None, help="Each date beside the one before.  [default: by the task]"),
     click.option("--min-valid", type=float, metavar="SHARE", help="Skip chips with less valid ground (0 to 1)."),
     click.option("--max-cloud", type=float, metavar="SHARE", help="Skip chips with more cloud (0 to 1)."),
     rendering,
 )
 run_folder = click.argument("run", type=click.Path(path_type=Path))
-task = click.option("--task", "-t", help="A YAML or JSON file, or landcover, landuse, damage, change or forest.")
+task = click.option("--task", "-t", help=f"A YAML or JSON file, or one of {', '.join(BUNDLED)}.")
 labels = click.option(
     "--labels",
     multiple=True,

@@ -33,8 +33,9 @@ def run(
 ) -> None:
     """Answer a task for every chip of a scene, a vector file or a folder. The same command resumes.
 
-    SOURCES are rasters, folders, patterns, URLs, STAC items, JSON Lines rows or AGBD files. Named ones
-    (pre=a.tif post=b.tif) are views of the same ground. The exit status is 3 if some chips could not be answered.
+    SOURCES are rasters, folders, patterns, URLs, STAC items or collections, JSON Lines rows or AGBD files. Named ones
+    (pre=a.tif post=b.tif) are views of the same ground, and several dates of it give a row for each chip and date.
+    The exit status is 3 if some chips could not be answered.
     """
     name = options.model_name(model, settings["policy"], settings["head"])
     is_given_alone = escalate == ""

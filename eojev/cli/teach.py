@@ -22,20 +22,26 @@ SCORES_WITH_HARD_LABELS = {
 
 
 @click.command()
-@options.run_folder
+@click.argument("runs", nargs=-1, required=True, type=click.Path(path_type=Path))
 @options.labels
 @click.option("--features", metavar="A,B", help="Such as model, bands or answers.  [default: by cross-validation]")
 @click.option("--per-class", type=click.IntRange(1), metavar="N", help="Use only N random labels of each class.")
 @click.option("--use-audit", is_flag=True, help="Also learn from random labels, which then cannot certify.")
+@click.option("--chip-size", metavar="METRES", help="Of pictures with no place, such as 640m. The head refuses others.")
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0), help="For --per-class.")
 @options.output("The head's file.", default="head.safetensors", suffix=".safetensors")
-def teach(run: Path, labels: tuple[str, ...] | None, features: str | None, output: Path, **settings: Any) -> None:
-    """Fit a small head for each labelled question, on the features that the run stored. Loads no model."""
+def teach(
+    runs: tuple[Path, ...], labels: tuple[str, ...] | None, features: str | None, output: Path, **settings: Any
+) -> None:
+    """Fit a small head for each labelled question, on the features that runs stored. Loads no model.
+
+    With several RUNS, give --labels once for each, in their order, or not at all for their own.
+    """
     from eojev.core.files import refuse_other_content
 
     refuse_other_content(output, "eojev-head")
     words = [word.strip() for word in features.split(",")] if features else None
-    head = eojev.teach(run, labels, features=words, **settings)
+    head = eojev.teach(runs, labels, features=words, **settings)
     head.save(output)
     for name, report in head.description.lessons.items():
         _print_report(name, report)

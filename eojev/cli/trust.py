@@ -112,9 +112,11 @@ def estimate(run: Path, labels: Files, as_json: bool, confidence: float, assume_
         print(json.dumps(estimates, indent=2))
         return
     header = ("", "mapped", "estimate", f"{100 * confidence:g}% interval")
-    for name, found in estimates.items():
-        for measure, rows in _estimate_tables(found):
-            print_table(f"{name}: {measure}, from {found['labels']:,} random labels", rows, header)
+    for name, totals in estimates.items():
+        for date, found in totals.get("dates", {None: totals}).items():
+            what = f"{name} on {date}" if date else name
+            for measure, rows in _estimate_tables(found):
+                print_table(f"{what}: {measure}, from {found['labels']:,} random labels", rows, header)
 
 
 def _estimate_tables(found: dict[str, Any]) -> Iterator[tuple[str, list[Row]]]:

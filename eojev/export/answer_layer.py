@@ -64,13 +64,21 @@ class AnswerLayer:
         sure = settled(rows, self.question)
         return np.where(np.isnan(sure[:, 0]), np.nan, sure.argmax(1))
 
+    @property
+    def opacity(self) -> float:
+        return NUMBER_OPACITY if self.question.number else OPACITY
+
+    def over_scene(self, scene: int, backdrop_grid: GeoBox) -> tuple[np.ndarray, GeoBox] | None:
+        """The shown values as a raster, with its grid. None where the scene has no answers."""
+        return self._tiles(scene) if self.view.manifest.tile else self._footprints(scene, backdrop_grid)
+
     def draw_over_scene(self, axes: Axes, scene: int, backdrop_grid: GeoBox) -> None:
-        drawn = self._tiles(scene) if self.view.manifest.tile else self._footprints(scene, backdrop_grid)
+        drawn = self.over_scene(scene, backdrop_grid)
         if drawn is None:
             return
         values, grid = drawn
         rgba = self.palette.to_rgba(np.ma.masked_invalid(values))
-        rgba[..., 3] *= NUMBER_OPACITY if self.question.number else OPACITY
+        rgba[..., 3] *= self.opacity
         show_over_imagery(axes, rgba, grid)
 
     def draw_points(self, axes: Axes) -> None:

@@ -95,15 +95,23 @@ class TiledRows:
         record = view.manifest.scenes[scene]
         assert record.tile and record.stride
         large_and_unused = [name for name in ("id", "geometry") if name in view.table.column_names]
-        rows = of_question(view.table.drop_columns(large_and_unused), question)
+        rows = view.table.drop_columns(large_and_unused)
         if len(view.manifest.scenes) > 1:
             rows = rows.filter(pc.field("scene") == scene)
+        rows = of_question(rows, question)
         if not len(rows):
             return None
         grid = record.grid.to_geobox()
         across = _Axis(rows["col"].to_numpy() // record.stride[0], record.tile[0], record.stride[0], grid.width)
         down = _Axis(rows["row"].to_numpy() // record.stride[1], record.tile[1], record.stride[1], grid.height)
         return cls(rows, view.questions[question], grid, across, down)
+
+    @property
+    def grid(self) -> GeoBox:
+        """That of its cells."""
+        across, down = self.across, self.down
+        to_pixels = Affine.scale(across.stride, down.stride) @ Affine.translation(across.start, down.start)
+        return GeoBox((down.size, across.size), self.scene_grid.transform @ to_pixels, self.scene_grid.crs)
 
     def cells(self, bands: Bands) -> Cells:
         across, down = self.across, self.down
@@ -117,6 +125,4 @@ class TiledRows:
                 sums[ys[hit], xs[hit]] += values[hit]
                 counts[ys[hit], xs[hit]] += 1
         sums /= np.where(counts > 0, counts, np.nan)
-        to_pixels = Affine.scale(across.stride, down.stride) @ Affine.translation(across.start, down.start)
-        grid = GeoBox((down.size, across.size), self.scene_grid.transform @ to_pixels, self.scene_grid.crs)
-        return Cells(grid, sums.transpose(2, 0, 1))
+        return Cells(self.grid, sums.transpose(2, 0, 1))

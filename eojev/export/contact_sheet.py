@@ -8,7 +8,6 @@ from eojev.export.figures import Figure, new_figure, plain, side_by_side
 from eojev.overlays.view import RunView
 from eojev.sources.inputs import SourceLike
 from eojev.sources.read_ahead import read_ahead
-from eojev.store.reopening import Reopened
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ def draw_contact_sheet(view: RunView, moved_to: SourceLike | None) -> Figure:
     if view.chips_done > MOST_CHIPS_SHOWN:
         log.warning("A contact sheet shows the first %d of the %d chips.", MOST_CHIPS_SHOWN, view.chips_done)
     rows = view.table.take(view.first_rows()[:MOST_CHIPS_SHOWN]).to_pylist()
-    imagery = Reopened.of(view.manifest, moved_to)
+    imagery = view.reopened(moved_to)
     views = max(1, len(view.manifest.appearance))
     across = max(1, min(len(rows), PICTURES_ACROSS // views))
     down = max(1, math.ceil(len(rows) / across))

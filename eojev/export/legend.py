@@ -22,24 +22,28 @@ class Entry(NamedTuple):
     colour: ColorType
 
 
-def set_title(axes: Axes, layer: AnswerLayer, *, with_promise: bool) -> None:
+def remarks_on(layer: AnswerLayer, *, with_promise: bool) -> list[str]:
     view = layer.view
     remarks = list(view.distinct("calibration", layer.name)) if len(layer.answered) else ["no answers yet"]
     if with_promise and view.is_judged(layer.name):
         remarks.append(f"accepted answers: {view.promise(layer.name)}")
-    lines = [plain(layer.question.instructions or layer.name, 55)]
-    lines += [plain(f"({remark})", 62) for remark in remarks]
-    axes.set_title("\n".join(lines), fontsize=10)
+    return remarks
 
 
-def draw_key(axes: Axes, layer: AnswerLayer) -> None:
+def title_of(layer: AnswerLayer, *, with_promise: bool) -> str:
+    lines = [plain(layer.question.instructions or layer.name, 55, 3)]
+    lines += [plain(f"({remark})", 62) for remark in remarks_on(layer, with_promise=with_promise)]
+    return "\n".join(lines)
+
+
+def draw_key(axes: Axes, layer: AnswerLayer, *, with_counts: bool = True) -> None:
     if layer.question.number:
         bar = axes.inset_axes((1.03, 0, 0.04, 1))
         axes.figure.colorbar(layer.palette, cax=bar, label=plain(layer.question.number.unit))
         return
     entries = _entries(layer)
     handles = [Patch(facecolor=entry.colour, edgecolor="0.3", linewidth=0.5) for entry in entries]
-    labels = [f"{plain(entry.name, 34, 1)} ({entry.chips:,})" for entry in entries]
+    labels = [plain(entry.name, 34, 1) + (f" ({entry.chips:,})" if with_counts else "") for entry in entries]
     axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False, fontsize=9, borderaxespad=0)
 
 

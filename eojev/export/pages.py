@@ -12,11 +12,26 @@ from eojev.core.outputs import write_output
 
 LARGEST_LOSSLESS = 128 * 128
 LONGEST_START = 1000
-_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("eojev"), autoescape=True, trim_blocks=True)
+_LOADER = jinja2.PackageLoader("eojev")
+_TEMPLATES = jinja2.Environment(loader=_LOADER, autoescape=True, trim_blocks=True)
+
+
+def render_page(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(values, verbatim=_verbatim)
+
+
+def write_html(path: Path, page: str) -> None:
+    write_output(path, page.encode(), _start_alike)
 
 
 def write_page(template: str, path: Path, **values: Any) -> None:
-    write_output(path, _TEMPLATES.get_template(template).render(values).encode(), _start_alike)
+    write_html(path, render_page(template, **values))
+
+
+def _verbatim(name: str) -> str:
+    """A bundled library, whose braces are not Jinja's."""
+    source, _, _ = _LOADER.get_source(_TEMPLATES, name)
+    return source
 
 
 def _start_alike(one: Path, other: Path) -> bool:
@@ -30,7 +45,10 @@ def image_url(image: Image.Image, longest_side: int) -> str:
     small = image.copy()
     small.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
     # JPEG's blocks would show once a small chip is enlarged.
-    kind = "png" if small.width * small.height <= LARGEST_LOSSLESS else "jpeg"
+    return data_url(small, "png" if small.width * small.height <= LARGEST_LOSSLESS else "jpeg")
+
+
+def data_url(image: Image.Image, kind: str) -> str:
     file = io.BytesIO()
-    small.save(file, kind, quality=88)
+    image.save(file, kind, quality=88)
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -13,6 +13,8 @@ LONGEST_HEADER = 2**20
 
 
 def write_run_outputs(view: RunView) -> None:
+    if view.scratch:  # Nobody would find them.
+        return
     manifest = view.manifest
     write(view, RunFolder(view.path).results_file)
     if manifest.crs:

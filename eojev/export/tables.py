@@ -53,17 +53,22 @@ def write_json_lines(view: RunView, path: Path) -> list[Path]:
     return [path]
 
 
+def centres_of(geometry: pa.ChunkedArray, crs: str) -> dict[str, np.ndarray]:
+    """The longitude and the latitude of each shape or, on a local grid, its x and y."""
+    # A point inside: the centroid of a shape split at the antimeridian would be on the other side of the world.
+    points = shapely.point_on_surface(shapely.from_wkb(geometry.to_numpy()))
+    xs, ys = shapely.get_x(points), shapely.get_y(points)
+    if not is_on_earth(CRS(crs)):
+        return {"x": xs, "y": ys}
+    longitude, latitude = transformer(crs, WGS84).transform(xs, ys)
+    return {"longitude": np.where(longitude > 180, longitude - 360, longitude), "latitude": latitude}
+
+
 def _with_centres(table: pa.Table, crs: str | None) -> pa.Table:
-    """With a longitude and a latitude in place of the geometry or, on a local grid, x and y."""
+    """In place of the geometry."""
     if crs is None:
         return table
-    # A point inside: the centroid of a shape split at the antimeridian would be on the other side of the world.
-    points = shapely.point_on_surface(shapely.from_wkb(table["geometry"].to_numpy()))
-    xs, ys = shapely.get_x(points), shapely.get_y(points)
-    centres = {"x": xs, "y": ys}
-    if is_on_earth(CRS(crs)):
-        longitude, latitude = transformer(crs, WGS84).transform(xs, ys)
-        centres = {"longitude": np.where(longitude > 180, longitude - 360, longitude), "latitude": latitude}
+    centres = centres_of(table["geometry"], crs)
     table = table.drop_columns("geometry")
     table = table.rename_columns(distinct_names(table.column_names, taken=centres))
     for name, values in centres.items():

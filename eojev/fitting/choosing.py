@@ -11,13 +11,12 @@ from eojev.core.features import COLOUR, FeatureSpec
 from eojev.core.progress import progress
 from eojev.fitting.candidates import FeatureSet
 from eojev.fitting.inputs import HeadInputs
+from eojev.fitting.pool import Pool
 from eojev.labels.columns import truth_of
 from eojev.overlays.description import FitReport
-from eojev.overlays.training_ground import overlap_matrix, windows_of
+from eojev.overlays.training_ground import overlap_matrix
 from eojev.stats.cross_validation import FOLDS, Trial, best_trial
 from eojev.stats.linear import gathered
-from eojev.store.groups import groups_of
-from eojev.store.manifest import Manifest
 from eojev.tasks.questions import TaskQuestion
 
 MOST_ROWS_COMPARED = 600  # More would slow the choice of features and hardly change it.
@@ -27,11 +26,11 @@ MOST_ROWS_COMPARED = 600  # More would slow the choice of features and hardly ch
 class LabelledQuestion:
     name: str
     rows: pa.Table  # in the order of their chips
-    manifest: Manifest
+    pool: Pool
 
     @property
     def question(self) -> TaskQuestion:
-        return self.manifest.questions[self.name]
+        return self.pool.questions[self.name]
 
     @property
     def options(self) -> int | None:
@@ -53,14 +52,14 @@ class LabelledQuestion:
 
     @cached_property
     def groups(self) -> np.ndarray:
-        return groups_of(self.rows, self.manifest, FOLDS)
+        return self.pool.groups_of(self.rows, FOLDS)
 
     @cached_property
     def overlaps(self) -> np.ndarray | None:
         """Among the compared rows, if they are tiles."""
-        if not self.manifest.tile:
+        if not any(view.manifest.tile for view in self.pool.views):
             return None
-        return overlap_matrix(windows_of(self.rows.take(self.compared), self.manifest))
+        return overlap_matrix(self.pool.windows_of(self.rows.take(self.compared)))
 
 
 @dataclass(frozen=True)

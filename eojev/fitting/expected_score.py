@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from eojev.fitting.choosing import LabelledQuestion
 from eojev.labels.columns import UNCERTAIN_DRAW
 from eojev.overlays.head import Head
-from eojev.overlays.view import RunView
 from eojev.store.table import of_question
 
 MOST_CHIPS_SCORED = 2_000
@@ -20,14 +19,14 @@ FEWEST_CHIPS_SCORED = 20
 TELLING_GAP = 0.05
 
 
-def expected_accuracy(head: Head, view: RunView, labelled: LabelledQuestion, held_out: np.ndarray) -> float | None:
+def expected_accuracy(head: Head, labelled: LabelledQuestion, held_out: np.ndarray) -> float | None:
     """None where the cross-validated score will do. `held_out` are the logits of each labelled row, or NaN."""
     tested = held_out[~np.isnan(held_out[:, 0])]
     draws = labelled.rows["draw"]
     has_uncertain_labels = pc.any(pc.equal(draws, UNCERTAIN_DRAW)).as_py()
     if labelled.question.number or len(tested) < FEWEST_CHIPS_SCORED or not (has_uncertain_labels or draws.null_count):
         return None
-    on_the_run = _sureness_of_other_chips(head, view, labelled)
+    on_the_run = _sureness_of_other_chips(head, labelled)
     if len(on_the_run) < FEWEST_CHIPS_SCORED:
         return None
     on_the_labels = head.questions[labelled.name].probabilities(tested, labelled.question).max(1)
@@ -36,9 +35,9 @@ def expected_accuracy(head: Head, view: RunView, labelled: LabelledQuestion, hel
     return float(on_the_run.mean()) if has_uncertain_labels or is_telling else None
 
 
-def _sureness_of_other_chips(head: Head, view: RunView, labelled: LabelledQuestion) -> np.ndarray:
-    others = np.setdiff1d(view.table["chip"].to_numpy(), labelled.chips)
+def _sureness_of_other_chips(head: Head, labelled: LabelledQuestion) -> np.ndarray:
+    others = np.setdiff1d(labelled.pool.table["chip"].to_numpy(), labelled.chips)
     some = np.random.default_rng(0).permutation(others)[:MOST_CHIPS_SCORED]
-    rows = view.table.filter(pc.field("chip").isin(some))
-    rows = head.laid_over(rows, view.parts.features.in_memory(some))
+    rows = labelled.pool.table.filter(pc.field("chip").isin(some))
+    rows = head.laid_over(rows, labelled.pool.features.in_memory(some))
     return of_question(rows, labelled.name)["probability"].drop_null().to_numpy()

@@ -15,13 +15,12 @@ from eojev.fitting.candidates import check_words, named_set, readable_by, usual_
 from eojev.fitting.choosing import Choice, LabelledQuestion, choose, choose_again
 from eojev.fitting.expected_score import expected_accuracy
 from eojev.fitting.inputs import HeadInputs
+from eojev.fitting.pool import Pool
 from eojev.labels.columns import truth_of, with_only_labels
-from eojev.overlays.binding import Binding
 from eojev.overlays.description import FitReport, HeadDescription
 from eojev.overlays.familiarity import Familiarity
 from eojev.overlays.head import ANSWERED_BY, Head
 from eojev.overlays.linear_head import LinearHead
-from eojev.overlays.training_ground import windows_of
 from eojev.overlays.view import RunView
 from eojev.stats.linear import NEVER, fit_linear
 from eojev.store.table import of_question, option_numbers, positions_of
@@ -34,7 +33,7 @@ FEWEST_NUMBERS = 5
 
 
 def fit(
-    view: RunView,
+    run: RunView | Pool,
     labels: pa.Table,
     *,
     features: Sequence[str] | None = None,
@@ -47,10 +46,11 @@ def fit(
     temperatures are kept. That skips nearly all of the work. With `takes_one_class`, labels that are all alike give a
     head that always says the same.
     """
-    taught = _labelled_questions(view, labels, takes_one_class)
+    pool = run if isinstance(run, Pool) else Pool([run])
+    taught = _labelled_questions(pool, labels, takes_one_class)
     if not taught:
         raise InputError("no question has enough labels to teach; give --labels from `eojev review`")
-    inputs = HeadInputs.of(view.parts.features, np.unique(np.concatenate([each.chips for each in taught])))
+    inputs = HeadInputs.of(pool.features, np.unique(np.concatenate([each.chips for each in taught])))
     if features:
         check_words(features, [*inputs.sizes, *(FeatureSpec.of_answers(each.name) for each in taught)])
     read_later = {earlier for each in taught for earlier in each.question.after}
@@ -63,14 +63,14 @@ def fit(
             choice = _choose(labelled, inputs, features, earlier, is_read_later=name in read_later)
             held_out = held_out_of[name] = _held_out_outputs(labelled, choice)
             heads[name] = _fit_one(labelled, inputs, choice, held_out)
-            reports[name] = _report(labelled, inputs, choice, held_out, view)
+            reports[name] = _report(labelled, inputs, choice, held_out)
             specs += choice.features
             if name in read_later:
                 inputs = _with_answers_of(heads[name], labelled, inputs, choice, held_out)
-    binding = Binding.of(view.manifest, view.table, reports)
+    binding = pool.binding(reports)
     head = Head(HeadDescription(binding=binding, features=list(dict.fromkeys(specs)), lessons=reports), heads)
     for labelled in taught:
-        if expected := expected_accuracy(head, view, labelled, held_out_of[labelled.name]):
+        if expected := expected_accuracy(head, labelled, held_out_of[labelled.name]):
             reports[labelled.name] = reports[labelled.name].with_expected_score(expected)
     return Head(head.description.model_copy(update={"lessons": reports}), heads)
 
@@ -81,14 +81,14 @@ def teachable(rows: pa.Table, question: TaskQuestion) -> pa.Table:
     return rows.filter(~np.isnan(truth_of(rows, question)))
 
 
-def _labelled_questions(view: RunView, labels: pa.Table, takes_one_class: bool) -> list[LabelledQuestion]:
+def _labelled_questions(pool: Pool, labels: pa.Table, takes_one_class: bool) -> list[LabelledQuestion]:
     """Those with enough labels, each after the questions whose answers it may read."""
-    table = view.table.filter(pc.field("chip").isin(pc.unique(labels["chip"])))
+    table = pool.table.filter(pc.field("chip").isin(pc.unique(labels["chip"])))
     table = with_only_labels(table, labels)
     found = []
-    for name in in_order(view.questions):
-        question = view.questions[name]
-        labelled = LabelledQuestion(name, teachable(of_question(table, name), question), view.manifest)
+    for name in in_order(pool.questions):
+        question = pool.questions[name]
+        labelled = LabelledQuestion(name, teachable(of_question(table, name), question), pool)
         if not len(labelled.rows):
             continue
         labels_differ = len(np.unique(labelled.truth)) > 1
@@ -145,7 +145,8 @@ def _fit_one(labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, hel
     # The scaling and the temperature are folded in.
     weight = weight / scaling.scale[:, None] / choice.trial.temperature
     bias = bias / choice.trial.temperature
-    digests, windows = labelled.rows["digest"].to_numpy(), windows_of(labelled.rows, labelled.manifest)
+    digests, windows = labelled.rows["digest"].to_numpy(), labelled.pool.windows_of(labelled.rows)
+    windows = windows[~np.isnan(windows[:, 0])]
     is_missed = ~np.isnan(held_out[:, 0]) & (held_out.argmax(1) != labelled.truth) & bool(labelled.options)
     return LinearHead(scaling.mean, weight, bias, residuals, digests, labelled.truth, windows, digests[is_missed])
 
@@ -160,9 +161,7 @@ def _with_answers_of(
     return inputs.with_own_answers(labelled.name, head.probabilities(outputs, labelled.question))
 
 
-def _report(
-    labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, held_out: np.ndarray, view: RunView
-) -> FitReport:
+def _report(labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, held_out: np.ndarray) -> FitReport:
     truth = labelled.truth
     options = [] if labelled.question.number else option_names(labelled.question)
     is_tested = ~np.isnan(held_out[:, 0])
@@ -179,7 +178,7 @@ def _report(
         metric="accuracy" if options else "r2",
         scores={
             "head": choice.trial.score,
-            "zero_shot": _zero_shot_score(labelled, is_scored, view.parts.rows),
+            "zero_shot": _zero_shot_score(labelled, is_scored, labelled.pool.model_rows),
             "colour": choice.colour_score,
         },
         familiarity=None if options else Familiarity.of(inputs.store, labelled.chips, among=choice.features),

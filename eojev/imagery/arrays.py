@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +15,6 @@ from eojev.imagery.band_names import TRUE_COLOUR
 from eojev.imagery.grids import PIXEL_TRANSFORM
 from eojev.imagery.raster import Header, Raster
 
-AXIS_NAMES = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"))
 MOST_USUAL_BANDS = 16
 PHOTO_CHANNELS = (1, 3, 4)
 
@@ -51,9 +49,6 @@ class ArrayRaster(Raster):
     @classmethod
     def of(cls, array: ArrayLike) -> "ArrayRaster":
         """From an array or a tensor, with its bands first or last."""
-        for y, x in AXIS_NAMES:
-            if {y, x} <= set(getattr(array, "dims", ())):
-                return cls._of_labelled(array, y, x)
         if isinstance(array, np.ma.MaskedArray):
             fill = 0 if array.dtype.kind == "u" else np.nan
             array = np.where(np.ma.getmaskarray(array), fill, array)
@@ -65,23 +60,12 @@ class ArrayRaster(Raster):
         return cls("array", values.transpose(2, 0, 1) if _has_bands_last(values) else values)
 
     @classmethod
-    def _of_labelled(cls, labelled: Any, y: str, x: str) -> "ArrayRaster":
-        """An xarray DataArray, north up whatever the order of its axes and of its rows."""
-        others = [name for name in labelled.dims if name not in (y, x) and labelled.sizes[name] > 1]
-        if len(others) > 1 or "time" in others:
-            raise ImageError(f"an image has the axes {y}, {x} and one for its bands; select one of {others[0]}")
-        for axis, is_ascending in {y: False, x: True}.items():
-            if axis in labelled.coords:
-                labelled = labelled.sortby(axis, ascending=is_ascending)
-        values = labelled.transpose(..., y, x).to_numpy()
-        names = labelled[others[0]].to_numpy().tolist() if others else [None]
-        descriptions = tuple(name if isinstance(name, str) else None for name in names)
-        return cls("array", values.reshape(-1, *values.shape[-2:]), descriptions=descriptions)
-
-    @classmethod
     def of_image(cls, image: Image.Image) -> "ArrayRaster":
         """Upright, and in colours unless it holds 16-bit or float values."""
-        upright = ImageOps.exif_transpose(image)
+        try:
+            upright = ImageOps.exif_transpose(image)
+        except (OSError, ValueError) as error:  # Pillow reads a file only now.
+            raise ImageError(f"cannot read the image: {error}") from None
         if upright.mode.startswith(("I", "F")):
             return cls("image", np.asarray(upright)[None])
         mode, colours = ("RGBA", (*TRUE_COLOUR, "alpha")) if upright.mode in ("RGBA", "LA") else ("RGB", TRUE_COLOUR)
@@ -101,8 +85,8 @@ class ArrayRaster(Raster):
         row_slice, col_slice = window.toslices()
         values = self._values[:, row_slice, col_slice]
         if values.shape[1:] != shape:
-            rows = _nearest(values.shape[1], shape[0])
-            cols = _nearest(values.shape[2], shape[1])
+            rows = nearest(values.shape[1], shape[0])
+            cols = nearest(values.shape[2], shape[1])
             values = values[:, rows[:, None], cols]
         return values[[band - 1 for band in bands]]
 
@@ -127,6 +111,6 @@ def _has_bands_last(values: np.ndarray) -> bool:
     )
 
 
-def _nearest(stored: int, wanted: int) -> np.ndarray:
+def nearest(stored: int, wanted: int) -> np.ndarray:
     """For each of `wanted` pixels along an axis, the stored one under its centre."""
     return ((np.arange(wanted) + 0.5) * stored / wanted).astype(int)

@@ -1,5 +1,6 @@
 """Finds the product behind whatever a user calls an image."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -17,20 +18,29 @@ from eojev.imagery import stac
 from eojev.imagery.arrays import ArrayRaster
 from eojev.imagery.band_files import band_folder, band_product
 from eojev.imagery.containers import Packed
+from eojev.imagery.cube_axes import Cube, is_cube, time_axis
+from eojev.imagery.cubes import file_behind, products_of
 from eojev.imagery.files import open_bytes, open_location
+from eojev.imagery.hf_datasets import DatasetImage
 from eojev.imagery.locations import IMAGE_SUFFIXES, NETCDF_SUFFIXES, RASTER_SUFFIXES, is_remote, suffix_of
 from eojev.imagery.netcdf import open_netcdf
 from eojev.imagery.product import Product
 from eojev.imagery.raster import Raster
 
-ImageLike: TypeAlias = PathLike | bytes | pystac.Item | Image.Image | Raster | ArrayLike
+ImageLike: TypeAlias = PathLike | bytes | pystac.Item | Image.Image | Raster | Cube | ArrayLike
 
 # What providers pack with an image: masks of usable data, and previews.
 NOT_THE_IMAGE = re.compile(r"udm|browse|preview|thumb|quicklook", re.IGNORECASE)
 
 
-def open_product(image: ImageLike) -> Product:
+def open_product(image: ImageLike | Product | DatasetImage) -> Product:
+    if is_cube(image):
+        return _only_one(products_of(image, file_behind(image) or "array"), "the array")
     match image:
+        case Product():
+            return image
+        case DatasetImage():
+            return open_product(image.load())
         case str() | os.PathLike():
             return _product_at(os.fspath(image))
         case pystac.Item():
@@ -45,6 +55,17 @@ def open_product(image: ImageLike) -> Product:
             return Product.of_raster(ArrayRaster.of(image))
 
 
+def dates_in(image: object) -> list[Product] | None:
+    """A product for each step of a cube's or a NetCDF file's time axis. None for anything that has none."""
+    if is_cube(image):
+        return products_of(image, "array") if time_axis(image) else None
+    if isinstance(image, str | os.PathLike) and _is_netcdf(os.fspath(image)):
+        with contextlib.suppress(ImageError):  # Opening it as one image will say why.
+            products = open_netcdf(Path(image).expanduser())
+            return products if len(products) > 1 else None
+    return None
+
+
 def is_stac(location: str) -> bool:
     return suffix_of(location) == ".json" or (is_remote(location) and "/items/" in urlsplit(location).path)
 
@@ -56,11 +77,21 @@ def _product_at(location: str) -> Product:
             return _product_in_folder(path)
         if is_archive(path):
             return _product_in_archive(Packed(path))
-        if path.suffix.lower() in NETCDF_SUFFIXES and path.is_file():
-            return open_netcdf(path)
+        if _is_netcdf(location):
+            return _only_one(open_netcdf(path), location)
     if is_stac(location):
         return stac.open_item(location)
     return Product.of_raster(open_location(location))
+
+
+def _is_netcdf(location: str) -> bool:
+    return suffix_of(location) in NETCDF_SUFFIXES and not is_remote(location) and Path(location).expanduser().is_file()
+
+
+def _only_one(products: list[Product], name: str) -> Product:
+    if len(products) > 1:
+        raise ImageError(f"{name} holds several dates along a time axis; select one, or give it to a run")
+    return products[0]
 
 
 def _product_in_archive(archive: Packed) -> Product:

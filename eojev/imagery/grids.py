@@ -6,12 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyproj
+import rasterio.crs
+import rasterio.warp
 import shapely
 from affine import Affine
 from odc.geo import CRS, resxy_
 from odc.geo.geobox import GeoBox
+from rasterio.enums import Resampling
 
-from eojev.imagery.projection import WGS84, is_on_earth, reproject, transformer
+from eojev.imagery.projection import WGS84, for_gdal, is_on_earth, reproject, transformer
 
 Bounds = Sequence[float] | np.ndarray  # west, south, east and north
 
@@ -20,6 +23,8 @@ PIXEL_TOLERANCE = 1e-6
 LONGEST_EVEN_SIDE = 20_000  # metres, over which the size of a pixel hardly changes
 SAME_SCALE_OVER = 5_000  # in the units of a projection
 PIXELS_MEASURED = 2_000
+FITTED_DIGITS = 8  # past those of a pixel's size
+_PIXEL_CRS = rasterio.crs.CRS.from_epsg(3857)  # The warper needs one, even between two grids that have none.
 _ELLIPSOID = pyproj.Geod(ellps="WGS84")
 
 
@@ -32,6 +37,12 @@ def north_up(stored: GeoBox) -> GeoBox:
     if abs(t.a) < abs(t.b):  # Its rows run more from north to south than from west to east.
         across, down = down, across
     return GeoBox.from_bbox(stored.boundingbox, resolution=resxy_(across, -down), tight=True, tol=PIXEL_TOLERANCE)
+
+
+def rounded(fitted: Affine) -> Affine:
+    """A fit's rounding errors would make a north-up raster a turned one, or move it off its neighbours' pixels."""
+    decimals = FITTED_DIGITS - round(math.log10(abs(fitted.determinant)) / 2)
+    return Affine(*np.round(fitted[:6], decimals).tolist())
 
 
 def window(grid: GeoBox, col: int, row: int, width: int, height: int) -> GeoBox:
@@ -80,6 +91,25 @@ def shrunk_to(grid: GeoBox, longest_side: int) -> GeoBox:
     if share >= 1:
         return grid
     return grid.zoom_to((max(1, round(grid.height * share)), max(1, round(grid.width * share))))
+
+
+def resampled(values: np.ndarray, own: GeoBox, grid: GeoBox, *, blend: bool = False) -> np.ndarray:
+    """[bands, height, width] of float32 from its `own` grid onto another, with NaN for no data."""
+    if own == grid:
+        return values
+    out = np.full((len(values), *grid.shape.yx), np.nan, np.float32)
+    rasterio.warp.reproject(
+        np.ascontiguousarray(values),
+        out,
+        src_crs=for_gdal(own.crs) or _PIXEL_CRS,
+        src_transform=own.transform,
+        dst_crs=for_gdal(grid.crs) or _PIXEL_CRS,
+        dst_transform=grid.transform,
+        src_nodata=np.nan,
+        dst_nodata=np.nan,
+        resampling=Resampling.bilinear if blend else Resampling.nearest,
+    )
+    return out
 
 
 def outline(grid: GeoBox) -> shapely.Polygon:

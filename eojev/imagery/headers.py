@@ -1,7 +1,5 @@
 """What GDAL knows of a file: its bands and its place on Earth, however that is recorded."""
 
-import math
-
 import numpy as np
 import rasterio.crs
 import rasterio.transform
@@ -12,12 +10,11 @@ from rasterio.io import DatasetReader
 from rasterio.vrt import WarpedVRT
 
 from d3_runtime import ImageError
-from eojev.imagery.grids import PIXEL_TRANSFORM
+from eojev.imagery.grids import PIXEL_TRANSFORM, rounded
 from eojev.imagery.projection import WGS84, crs_of
 from eojev.imagery.raster import Header
 
 CONTROL_POINT_TOLERANCE = 0.25  # in pixels
-FITTED_DIGITS = 8  # past those of a pixel's size
 LOSSY_DRIVERS = ("JPEG", "WEBP")
 LOSSY_COMPRESSIONS = (Compression.jpeg, Compression.webp)
 
@@ -98,6 +95,4 @@ def _through_control_points(dataset: DatasetReader) -> Affine | None:
     misses = [np.subtract(~transform @ (point.x, point.y), (point.col, point.row)) for point in points]
     if np.abs(misses).max() >= CONTROL_POINT_TOLERANCE:
         return None
-    # The fit's rounding errors would make a north-up raster a turned one.
-    decimals = FITTED_DIGITS - round(math.log10(abs(transform.determinant)) / 2)
-    return Affine(*np.round(transform[:6], decimals).tolist())
+    return rounded(transform)

@@ -43,8 +43,14 @@ def decide_offset(product: Product, area: GeoBox | None) -> Offset:
 
 
 def refuse_offset_in_reflectance(product: Product, area: GeoBox | None) -> None:
-    """People divide the stored numbers by 10,000 and forget it."""
-    if _Evidence(product, area, stored_per_value=10_000).for_an_offset():
+    """People divide the stored numbers by 10,000 and forget it, and loaders take it out where that was done already."""
+    pixels = _Evidence(product, area, stored_per_value=10_000)
+    if pixels.is_far_under_zero():
+        raise RenderingError(
+            f"{product.name} holds reflectance, but its darkest values lie far under 0, as if Sentinel-2's offset "
+            "were taken out twice. Give --scale 1 --offset 0.1 to undo that, or --offset 0 to go on as it is"
+        )
+    if pixels.for_an_offset():
         raise RenderingError(
             f"{product.name} holds reflectance, but its darkest bands lie at 0.1, as if Sentinel-2's offset were "
             "still in it. Give --scale 1 --offset -0.1 to take that out, or --offset 0 if it is not there"
@@ -95,6 +101,10 @@ class _Evidence:
         if self._has_water_at_the_floor() and not self.against_an_offset():
             return "infrared over water goes no lower than about 1000"
         return None
+
+    def is_far_under_zero(self) -> bool:
+        darkest = [self._percentile(position, DARKEST_PERCENT) for position in self._positions(*TRUE_COLOUR)]
+        return any(value < WELL_UNDER_THE_OFFSET + OFFSET for value in darkest)
 
     def has_any(self) -> bool:
         return any(self._product.lead_band.sample(area).size for area in self._areas)

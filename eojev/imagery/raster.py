@@ -7,24 +7,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import rasterio.crs
-import rasterio.warp
 from affine import Affine
 from odc.geo.geobox import GeoBox
-from rasterio.enums import Resampling
 from rasterio.windows import Window
 
 from eojev.imagery import grids
 from eojev.imagery.fill import BLACK, WHITES, Fill, FillRule, Read, find_fills
 from eojev.imagery.fill_regions import FillRegions
-from eojev.imagery.projection import for_gdal
 
 # Never measurements, and often left undeclared.
 LOW_FILL_FROM, HIGH_FILL_FROM = -9999, 1e30
 SAMPLE_SIDE = 512
 SAMPLE_WINDOWS = 8  # along each axis
 MASK_BAND = 0
-_PIXEL_CRS = rasterio.crs.CRS.from_epsg(3857)  # The warper needs one, even between two grids that have none.
 
 Palette = tuple[tuple[int, ...], ...]
 
@@ -233,17 +228,9 @@ class Raster(ABC):
         step = max(1, stored_per_wanted / 2)
         height, width = math.ceil(window.height / step), math.ceil(window.width / step)
         to_stored = Affine.translation(left, top) @ Affine.scale(window.width / width, window.height / height)
-        rasterio.warp.reproject(
-            self._masked(bands, window, (height, width), masking),
-            out,
-            src_crs=for_gdal(stored.crs) or _PIXEL_CRS,
-            src_transform=stored.transform @ to_stored,
-            dst_crs=for_gdal(grid.crs) or _PIXEL_CRS,
-            dst_transform=grid.transform,
-            src_nodata=np.nan,
-            dst_nodata=np.nan,
-            resampling=Resampling.nearest if masking.fill is FillRule.NONE else Resampling.bilinear,
-        )
+        values = self._masked(bands, window, (height, width), masking)
+        own_grid = GeoBox((height, width), stored.transform @ to_stored, stored.crs)
+        out[:] = grids.resampled(values, own_grid, grid, blend=masking.fill is not FillRule.NONE)
 
 
 def _span(positions: np.ndarray, margin: int, size: int) -> tuple[int, int]:

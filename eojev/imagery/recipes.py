@@ -23,13 +23,12 @@ from eojev.imagery.offset import decide_offset, refuse_offset_in_reflectance
 from eojev.imagery.options import RenderOptions
 from eojev.imagery.product import Band, Product
 from eojev.imagery.radar import radar_fields
-from eojev.imagery.rendering import Range, Rendering
+from eojev.imagery.rendering import VISIBLE_RANGE, Range, Rendering
 from eojev.imagery.scene import Scene
 from eojev.imagery.sensors import Sensor
 
 log = logging.getLogger(__name__)
 
-VISIBLE_RANGE = (0.0, 0.275)  # of reflectance, as in EuroSAT
 INFRARED_RANGE = (0.0, 0.55)  # Leaves reflect too much of it for the visible range.
 HIGHEST_REFLECTANCE = 3
 STRETCH_PERCENTILES = (2, 98)

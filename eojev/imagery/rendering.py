@@ -10,6 +10,7 @@ from eojev.imagery.raster import Palette
 Range = tuple[float, float]
 
 EIGHT_BIT = "8-bit colours"
+VISIBLE_RANGE = (0.0, 0.275)  # of reflectance, as in EuroSAT
 
 
 class Rendering(BaseModel):
@@ -41,6 +42,11 @@ class Rendering(BaseModel):
     @property
     def looks_like_a_photo(self) -> bool:
         return not (self.is_radar or self.false_colour)
+
+    @property
+    def is_usual_true_colour(self) -> bool:
+        """Reflectance as EuroSAT's pictures show it."""
+        return self.looks_like_a_photo and len(self.bands) == 3 and set(self.ranges) == {VISIBLE_RANGE}
 
     def describe(self) -> str:
         shown = list(self.bands)

@@ -51,6 +51,10 @@ class Scene:
         return self.product.sensor.title if self.product.sensor else None
 
     @property
+    def appearances(self) -> set[str]:
+        return {self.rendering.appearance()}
+
+    @property
     def cloud_band(self) -> Band | None:
         return next((band for band in self.product.bands if meanings(band.name) & set(CLOUD_BANDS)), None)
 
@@ -116,9 +120,13 @@ class Scene:
                 log.warning("The band %s gets no statistics: %s", name, error)
         return dict(sorted(bands.items()))
 
+    def measurements(self, grid: GeoBox) -> np.ndarray:
+        """[measured bands, height, width], as reflectance or decibels where known, with NaN for no data."""
+        return self.rendering.physical(_values(self.measured.values(), grid, self._masking(grid)))
+
     def band_statistics(self, grid: GeoBox) -> np.ndarray:
-        """The mean and deviation of each measured band over `grid`, as reflectance or decibels where known."""
-        return mean_and_deviation(self.rendering.physical(_values(self.measured.values(), grid, self._masking(grid))))
+        """The mean and deviation of each measured band over `grid`."""
+        return mean_and_deviation(self.measurements(grid))
 
     def clouds(self, grid: GeoBox) -> np.ndarray:
         """Where the product's own mask sees cloud or its shadow."""

@@ -1,8 +1,11 @@
 """Products that a STAC item describes."""
 
+import contextlib
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pystac
 from pystac.extensions.eo import AssetEOExtension
@@ -31,6 +34,36 @@ def open_item(location: str) -> Product:
     return product_of_item(item, name, base)
 
 
+def items_in(given: object) -> list[pystac.Item] | None:
+    """Of a collection, a catalogue or a search of pystac-client. None for anything else."""
+    if hasattr(given, "item_collection"):
+        given = given.item_collection()
+    if not isinstance(given, pystac.Catalog | pystac.ItemCollection):
+        return None
+    try:
+        items = list(given.get_items(recursive=True) if isinstance(given, pystac.Catalog) else given)
+    except (OSError, pystac.STACError) as error:
+        raise ImageError(f"cannot list the STAC collection: {without_secrets(str(error))}") from None
+    if not items:
+        raise ImageError("the STAC collection or search has no items")
+    return items
+
+
+def items_in_file(path: Path) -> list[pystac.Item] | None:
+    """Of a collection, a catalogue or a saved search. None for any other file, whose reader will say what is wrong."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, AttributeError, pystac.STACTypeError):
+        kind = json.loads(path.read_bytes())["type"]
+        if kind == "FeatureCollection":
+            return items_in(pystac.ItemCollection.from_file(path))
+        if kind in ("Collection", "Catalog"):
+            return items_in(pystac.read_file(path))
+    return None
+
+
+def has_remote_assets(item: pystac.Item) -> bool:
+    return any(is_remote(asset.get_absolute_href() or asset.href) for asset in item.assets.values())
+
+
 def product_of_item(item: pystac.Item, name: str, base: str | None) -> Product:
     """`base` is where the item lies, if anywhere. Relative links start from there."""
 
@@ -43,14 +76,16 @@ def product_of_item(item: pystac.Item, name: str, base: str | None) -> Product:
     date = find_date([str(item.datetime), str(item.properties.get("start_datetime"))])
     if assets.keys() - set(CLOUD_BANDS):
         bands = tuple(Band.in_file(band, location_of(asset)) for band, asset in assets.items())
-        return Product(name, bands, sensor, date, _offset(item, assets.get("B04") or assets.get("red")))
+        offset = offset_in_properties(item.properties, assets.get("B04") or assets.get("red"))
+        return Product(name, bands, sensor, date, offset)
     for asset in _whole_image_assets(item):
         whole = Product.of_raster(open_location(location_of(asset)))
         names = list(map(_name_of, _eo_bands(asset)))
         if len(names) != len(whole.bands) or not all(names):
             return Product(name, whole.bands, sensor or whole.sensor, date, whole.offset)
         sensor = recognise(identifiers, names, whole.lead.header.holds_integers) or whole.sensor
-        return Product(name, Band.all_of(whole.lead, names), sensor, date, _offset(item, asset) or whole.offset)
+        offset = offset_in_properties(item.properties, asset) or whole.offset
+        return Product(name, Band.all_of(whole.lead, names), sensor, date, offset)
     raise ImageError(f"the STAC item {name} lists no band or image among its assets: {', '.join(item.assets)}")
 
 
@@ -90,14 +125,15 @@ def _band_assets(item: pystac.Item) -> dict[str, pystac.Asset]:
     return assets
 
 
-def _offset(item: pystac.Item, red: pystac.Asset | None) -> Offset | None:
+def offset_in_properties(properties: Mapping[str, Any], red: pystac.Asset | None = None) -> Offset | None:
+    """Of an item. `red` is the asset of that band."""
     # This wins over `raster:bands`, which some catalogues leave at -0.1 after removing the offset.
-    if any(key.endswith("boa_offset_applied") and value is True for key, value in item.properties.items()):
+    if any(key.endswith("boa_offset_applied") and str(value) == "True" for key, value in properties.items()):
         return Offset(0.0, "the STAC item's boa_offset_applied")
     scaling = _raster_band(red) if red else None
     if scaling and scaling.scale and scaling.offset is not None:
         return Offset(round(scaling.offset / scaling.scale, 3), "the STAC item's raster:bands")
-    if str(item.properties.get("s2:processing_baseline", "9")) < "04":
+    if str(properties.get("s2:processing_baseline", "9")) < "04":
         return Offset(0.0, "the STAC item's processing baseline")
     return None
 

@@ -4,36 +4,49 @@ import logging
 import math
 import os
 from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
+import pystac
 from PIL import Image
 
 from d3_runtime import ImageError, NotEightBitError, check_image_size, fetch_bytes, read_image
-from eojev.imagery.discover import ImageLike, is_stac, open_product
+from eojev.core.progress import progress
+from eojev.imagery.discover import ImageLike, dates_in, is_stac, open_product
 from eojev.imagery.grids import pixel_metres
+from eojev.imagery.hf_datasets import images_in, is_dataset
 from eojev.imagery.locations import RASTER_SUFFIXES, is_web_address, suffix_of
 from eojev.imagery.options import BandsLike, RangeLike, RenderOptions
 from eojev.imagery.recipes import report, scenes_of
 from eojev.imagery.scene import Scene
+from eojev.imagery.stac import items_in
+
+if TYPE_CHECKING:
+    import datasets
 
 log = logging.getLogger(__name__)
+
+SeveralImages: TypeAlias = Union[Sequence[ImageLike], pystac.Catalog, pystac.ItemCollection, "datasets.Dataset"]
 
 MOST_PIXELS_SEEN = 1_638_400  # EO-Jev shrinks anything larger.
 
 
 def read(
-    source: ImageLike,
+    source: ImageLike | SeveralImages,
     *,
     sensor: str | None = None,
     bands: BandsLike | None = None,
     scale: float | None = None,
     offset: float | None = None,
     range: RangeLike | None = None,
-) -> Image.Image:
+) -> Image.Image | list[Image.Image]:
     """Read any raster as a north-up RGB image at its native size, rendered as a run would render it.
 
     Args:
-        source: A file, a URL, a folder with one file for each band, a STAC item, the bytes of a file, or an array.
+        source: A file, a URL, a folder with one file for each band, a STAC item, the bytes of a file, an array, or an
+            xarray DataArray or Dataset. A list of those, a STAC collection, a Hugging Face data set or several dates
+            along a time axis give a list of images, which share any stretch.
         sensor: Such as `"sentinel2-l2a"`, where the metadata does not say.
         bands: The bands to show, by name or by number from 1.
         scale: With `offset`, it makes value = (stored + offset) * scale.
@@ -41,11 +54,24 @@ def read(
         range: The values to show as black and as white.
     """
     options = RenderOptions.parse({"sensor": sensor, "bands": bands, "scale": scale, "offset": offset, "range": range})
-    (scene,) = open_scenes([source], [options])
-    return Image.fromarray(whole_picture(scene))
+    several = _images_among(source)
+    images = [source] if several is None else several
+    scenes = open_scenes(images, [options] * len(images))
+    pictures = [Image.fromarray(whole_picture(scene)) for scene in progress(scenes, "Reading", delay=2)]
+    return pictures[0] if several is None else pictures
 
 
-def open_scenes(images: Sequence[ImageLike], options: Sequence[RenderOptions]) -> list[Scene]:
+def _images_among(source: Any) -> list[Any] | None:
+    """None for a single image."""
+    if is_dataset(source):
+        return images_in(source)
+    if isinstance(source, list | tuple) and not any(isinstance(each, list | tuple | Real) for each in source):
+        return [image for each in source for image in _images_among(each) or [each]]
+    dates = dates_in(source)
+    return items_in(source) or (dates if dates and len(dates) > 1 else None)
+
+
+def open_scenes(images: Sequence[Any], options: Sequence[RenderOptions]) -> list[Scene]:
     """Scenes that will be seen together. The user is told how they are rendered."""
     products = [open_product(_downloaded(image)) for image in images]
     scenes = scenes_of(products, options)

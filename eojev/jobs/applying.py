@@ -1,6 +1,7 @@
 """`eojev.apply`"""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -50,6 +51,8 @@ def apply(
     with folder.locked():
         recover_labels(folder, manifest)
         before = open_run(folder.path)
+        if isinstance(run, Results):
+            before = replace(before, inputs=run.inputs, scratch=run.scratch)
         new_head = _new_head(before, head, remove)
         new_policy = _new_policy(before, policy, remove, new_head)
         after = overlay(before, new_head, new_policy, _new_labels(before, labels, remove, relabel))
@@ -80,6 +83,7 @@ def _new_head(before: Results, given: HeadLike | None, remove: Collection[str]) 
         return None if "head" in remove else before.head
     head = Head.load(given)
     head.check_run(before.manifest)
+    head.say_what_is_trusted(before.manifest)
     head.check_features(before.parts.features)
     return head
 

@@ -13,29 +13,35 @@ from eojev.asking.loaders import following_overlays
 from eojev.core.differences import indented
 from eojev.core.errors import RunError
 from eojev.export.run_outputs import write_run_outputs
+from eojev.imagery.cube_axes import is_cube
 from eojev.jobs.job import Executor, Job
 from eojev.jobs.lost_features import LostFeatures
-from eojev.jobs.outdated import outdated_chips
+from eojev.jobs.outdated import outdated_chips, refuse_other_pixels
 from eojev.jobs.saving import save_batches
 from eojev.overlays.copies import recover_labels, still_valid, store_head_and_policy, stored_head, stored_policy
 from eojev.overlays.view import check_fit
 from eojev.results.handle import Results
 from eojev.results.opening import read_results
 from eojev.sources.base import Source
-from eojev.store.backdrops import SCENES_DRAWN, Backdrop
+from eojev.store.backdrops import Backdrop, scenes_drawn
 from eojev.store.folder import RunFolder
 from eojev.store.manifest import Manifest
+from eojev.store.scratch import Scratch
 from eojev.store.search_index import renew_search_index
 from eojev.store.source_record import check_and_record
 
 log = logging.getLogger(__name__)
 
 
-def execute(job: Job, source: Source, folder: RunFolder, workers: int | None, scheduler: str | None) -> Results:
+def execute(
+    job: Job, source: Source, place: RunFolder | Scratch, workers: int | None, scheduler: str | None
+) -> Results:
+    folder, scratch = RunFolder(place.path), place if isinstance(place, Scratch) else None
     with folder.locked():
         _compute(job, source, folder, workers, scheduler)
         release_freed_memory()
-        results = _with_backdrops(read_results(folder), source, folder)
+        results = replace(read_results(folder), inputs=job.spec.inputs, scratch=scratch)
+        results = _with_backdrops(results, source, folder)
         write_run_outputs(results)
         renew_search_index(folder.search_file, results.parts.features, results.table)
     return results
@@ -43,11 +49,13 @@ def execute(job: Job, source: Source, folder: RunFolder, workers: int | None, sc
 
 def _compute(job: Job, source: Source, folder: RunFolder, workers: int | None, scheduler: str | None) -> None:
     """The models that it loads are gone again before the maps need memory."""
-    earlier = folder.read_manifest() if folder.manifest_file.exists() else None
+    earlier = folder.manifest_so_far()
     job = _following_records(job, earlier)
     # It is checked once before the model takes its time to load, and once with it.
     without_model = job.manifest(source)
     _check(job, without_model, earlier, folder, is_loaded=False)
+    if job.head:
+        job.head.say_what_is_trusted(without_model)
     with _executor(job, source, folder, workers, scheduler) as executor:
         _check(job, executor.manifest, earlier, folder, is_loaded=True)
         for difference in without_model.source_differences(executor.manifest):
@@ -125,6 +133,8 @@ def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | N
         log.warning("%s is missing, so its chips are computed again.", ", ".join(map(str, lost)))
     if earlier is None:
         folder.write_manifest(manifest)  # Without it, the folder is no run.
+    elif any(map(is_cube, job.spec.objects)):
+        refuse_other_pixels(source, folder, earlier)
     check_and_record(source, folder, remaining)
     if earlier and len(remaining) < len(source):
         # The finished chips are as it says. If it says nothing of their arithmetic, this run cannot.
@@ -142,7 +152,7 @@ def _prepare(job: Job, source: Source, manifest: Manifest, earlier: Manifest | N
 
 
 def _with_backdrops(results: Results, source: Source, folder: RunFolder) -> Results:
-    for scene in range(min(len(source.stacks), SCENES_DRAWN)):
+    for scene in scenes_drawn(results.manifest):
         if scene not in results.backdrops:
             try:
                 folder.write_backdrop(scene, Backdrop.of(source, scene, results.table))

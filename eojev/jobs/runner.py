@@ -23,8 +23,11 @@ from eojev.sources.base import Source
 from eojev.sources.inputs import SourceLike
 from eojev.sources.kinds import open_source
 from eojev.sources.spec import ByView, LengthLike, SourceSpec
+from eojev.sources.vector_objects import AreaLike, VectorsLike
 from eojev.store.folder import RunFolder
+from eojev.store.manifest import Manifest
 from eojev.store.plan import Plan
+from eojev.store.scratch import Scratch
 from eojev.tasks.task import Task, TaskLike
 
 LEAST_AGREEMENT = 0.5
@@ -34,16 +37,17 @@ def run(
     source: SourceLike,
     task: TaskLike | None = None,
     *,
-    out: PathLike,
+    out: PathLike | None = None,
     model: ModelLike | None = None,
     device: Device = None,
     dtype: DType = None,
     quantize: str | None = None,
     tile: LengthLike | None = None,
     stride: LengthLike | None = None,
-    features: PathLike | None = None,
+    features: VectorsLike | None = None,
     margin: LengthLike | None = None,
-    aoi: PathLike | None = None,
+    aoi: AreaLike | None = None,
+    pairs: bool | None = None,
     min_valid: float | None = None,
     max_cloud: float | None = None,
     sensor: ByView[str] = None,
@@ -61,22 +65,25 @@ def run(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Results:
-    """Answer a task's questions for every chip of a source. Called again, it resumes.
+    """Answer a task's questions for every chip of a source. Called again with the same `out`, it resumes.
 
     Args:
-        source: A path, pattern, URL, NumPy array, PIL image or pystac item; a list of them; or a dict of views of one
-            ground, such as `{"pre": ..., "post": ...}`.
+        source: A path, pattern, URL, NumPy array, PIL image, xarray DataArray or Dataset, pystac item or collection, or
+            Hugging Face data set; a list of them; or a dict of views of one ground, as in `{"pre": a, "post": b}`.
+            Several dates of one ground give a row for each chip and date.
         task: A dict, a YAML or JSON file, or the name of a bundled task. JSON Lines rows may bring their own.
-        out: The run's folder.
+        out: The run's folder. Without one, it lasts as long as its results do, unless you `save` them.
         model: A loaded model, or what `eojev.load` takes. The default is EO-Jev, which is loaded only if it is needed.
         device: As for `eojev.load`.
         dtype: As for `eojev.load`. The default is what the resumed run, or else the policy or the head, has recorded.
         quantize: As for `eojev.load`.
         tile: Cut scenes into chips of this many pixels (`64`) or metres (`"640m"`).
         stride: The step between tiles. The default is `tile`.
-        features: A vector file. Each feature gets a chip, at least `tile` in size.
+        features: A vector file, a GeoDataFrame, a data frame with latitude and longitude, or shapely geometries. Each
+            feature gets a chip, at least `tile` in size.
         margin: The context around a feature. The default is a quarter of its size.
-        aoi: A vector file. Only the chips that touch its area are made.
+        aoi: Any of those, or bounds in degrees as (west, south, east, north). Only the chips that touch it are made.
+        pairs: Show each date beside the one before it. The default is to do so for a task that compares two dates.
         min_valid: Skip chips with a smaller share of valid ground, from 0 to 1.
         max_cloud: Skip chips with a larger share of cloud, from 0 to 1.
         sensor: As for `eojev.read`. This and the next four also take a dict with a value for each named source.
@@ -116,6 +123,7 @@ def run(
         features=features,
         margin=margin,
         aoi=aoi,
+        pairs=pairs,
         min_valid=min_valid,
         max_cloud=max_cloud,
         sensor=sensor,
@@ -124,18 +132,21 @@ def run(
         offset=offset,
         range=range,
     )
+    place = Scratch() if out is None else RunFolder(Path(out).expanduser())
+    earlier = RunFolder(place.path).manifest_so_far()
+    if earlier and not spec.footprints:
+        spec = spec.model_copy(update={"aligns_dates": earlier.source.aligns_dates})
     chips = open_source(spec, Task.load(task))
     if not chips.questions:
         raise InputError("a run needs a task (-t), unless its source is rows with their own questions")
     report(chips.viewer.renderings)
 
-    folder = RunFolder(Path(out).expanduser())
     if encoder and model is None and not (head or agree):
         fast = True
     # With `fast`, an explicit model lends its own tower.
     wants_an_encoder = model is None if fast else agree is not None
     has_an_encoder = encoder or (head and head.encoder)
-    if wants_an_encoder and not (has_an_encoder or _has_used_a_tower(head, folder)):
+    if wants_an_encoder and not (has_an_encoder or _has_used_a_tower(head, earlier)):
         encoder = DEFAULT_ENCODER
     load_encoder = _encoder_choice(encoder, head, policy, chips, device, dtype)
 
@@ -147,7 +158,7 @@ def run(
         load_escalation = _loader(escalate, device, dtype, quantize, has_company=True)
     plan = _plan(chips, head, band_statistics, asks=not (fast or agree), encodes=fast or load_encoder is not None)
     job = Job(spec, chips.task, plan, load_model, head, policy, load_escalation, load_encoder, agree, model is not None)
-    return execute(job, chips, folder, workers, scheduler)
+    return execute(job, chips, place, workers, scheduler)
 
 
 def _check_the_cascade(head: Head | None, policy: Policy | None, escalate: object, agree: float | None) -> None:
@@ -163,11 +174,10 @@ def _check_the_cascade(head: Head | None, policy: Policy | None, escalate: objec
         raise InputError("--agree makes its own head; with --head and --policy, use --escalate")
 
 
-def _has_used_a_tower(head: Head | None, folder: RunFolder) -> bool:
+def _has_used_a_tower(head: Head | None, earlier: Manifest | None) -> bool:
     """Whether the fast pass of the head, or of the run so far, is a decision model's. The two kinds do not mix."""
     if head and any(spec.kind == "fast" for spec in head.model_features):
         return True
-    earlier = folder.read_manifest() if folder.manifest_file.exists() else None
     return earlier is not None and earlier.plan.fast and earlier.encoder is None
 
 

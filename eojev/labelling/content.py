@@ -49,7 +49,10 @@ def _storage_key(view: RunView) -> str:
     """The browser keeps unsaved labels under it, so it depends on nothing that a later release may add."""
     scene_fields = {"__all__": {"name", "grid", "tile", "stride"}}
     fields: Any = {"questions": True, "fingerprints": True, "chips": True, "scenes": scene_fields}
-    return short_digest(view.manifest.model_dump_json(include=fields) + str(pc.sum(view.table["digest"])))
+    newer: Any = {"questions": {"__all__": {"ignore": True, "number": {"overflows"}}}}
+    return short_digest(
+        view.manifest.model_dump_json(include=fields, exclude=newer) + str(pc.sum(view.table["digest"]))
+    )
 
 
 def _chips(candidates: Candidates, queue: np.ndarray, imagery: Reopened) -> list[Json]:

@@ -17,7 +17,6 @@ from eojev.labels.reading import LabelsLike, read_labels
 from eojev.overlays.view import RunView
 from eojev.results.opening import RunLike, open_run
 from eojev.sources.inputs import SourceLike
-from eojev.store.reopening import Reopened
 
 log = logging.getLogger(__name__)
 
@@ -63,9 +62,9 @@ def review(
     if not len(candidates.needing):
         raise InputError("no chip is left to label: each has its labels, or has no data or an error")
     queue = QUEUES[draw](candidates, count, seed)
-    data = page_data(candidates, table, queue, Reopened.of(view.manifest, source))
+    data = page_data(candidates, table, queue, view.reopened(source))
     data |= {"draw": draw, "fileName": f"{path.stem}-labels.csv"}
-    write_page("review.html", path, run=view.path.resolve().name, data=data)
+    write_page("review.html", path, run=view.title, data=data)
     return int(np.isin(queue, candidates.needing).sum())
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import pyarrow as pa
+import shapely
 
 from eojev.core.errors import InputError
 from eojev.core.files import PathLike, local_file
@@ -15,6 +16,7 @@ from eojev.imagery.locations import JSON_LINES_SUFFIXES, RASTER_SUFFIXES, is_rem
 from eojev.labels import sheets
 from eojev.labels.columns import merge_labels, with_only_labels
 from eojev.labels.matching import Sheet, match_sheet
+from eojev.labels.objects import sheet_of_dict, sheet_of_frame
 from eojev.labels.polygons import sheet_of_vectors
 from eojev.labels.reference import sheet_of_raster
 from eojev.labels.spreadsheets import sheet_of_text
@@ -24,7 +26,7 @@ from eojev.store.chip_index import ChipIndex
 if TYPE_CHECKING:
     import pandas
 
-# A file, `QUESTION=FILE`, a data frame like a label file, or {id: {question: label}}.
+# A file, `QUESTION=FILE`, a data frame like one, {id: {question: label}} or {label: shapes}.
 OneLabelSet: TypeAlias = Union[PathLike, Mapping[Any, Any], "pandas.DataFrame"]
 LabelsLike: TypeAlias = OneLabelSet | Sequence[OneLabelSet]
 
@@ -47,9 +49,11 @@ def relabelled(index: ChipIndex, labels: LabelsLike | None, assume_random: bool 
 
 def _sheet_of(labels: Any, index: ChipIndex) -> Sheet:
     if isinstance(labels, Mapping):
-        return sheets.of_records("the labels", labels.items(), index.questions)
+        return sheet_of_dict(labels, index)
     if hasattr(labels, "to_csv"):
-        return sheet_of_text("the labels", labels.to_csv(index="id" not in labels), None, index)
+        return sheet_of_frame(labels, index)
+    if isinstance(labels, shapely.Geometry):
+        raise InputError("a shape needs its label, as in {'forest': shape, 'water': [shape, shape]}")
     if not isinstance(labels, str | os.PathLike):
         raise InputError(f"labels are a file, a data frame or a dict, not {type(labels).__name__}")
     name, equals, location = os.fspath(labels).partition("=")

@@ -1,6 +1,8 @@
 """Labels in a reference raster: its mean over a chip for a number, and otherwise its commonest value."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import exactextract
 import numpy as np
@@ -13,10 +15,15 @@ from eojev.core.errors import InputError
 from eojev.core.progress import progress
 from eojev.imagery import grids
 from eojev.imagery.files import open_location
+from eojev.imagery.product import Product
 from eojev.imagery.projection import densified, mended, reach_of
 from eojev.imagery.raster import CLASSES, Raster
 from eojev.labels.matching import LEAST_COVER, Sheet
+from eojev.sources.attributes import DATE
+from eojev.sources.overlaps import Extent
 from eojev.store.chip_index import ChipIndex
+
+log = logging.getLogger(__name__)
 
 # A point or a line is widened by this share of a pixel, so that it has an area to weigh values by.
 HAIR = 1e-3
@@ -31,17 +38,35 @@ def sheet_of_raster(location: str, question: str | None, index: ChipIndex) -> Sh
         raise InputError(f"{raster.name} has {raster.header.band_count} bands; a reference raster has one")
     name = question or next(iter(index.questions))
     is_number = index.questions[name].number is not None
-    values = values_under(raster, _chips_on(raster, index), "mean" if is_number else "majority")
+    first_rows = index.first_rows()
+    shapes = _chips_on(raster, index)
+    if date := _date_among(raster, index.manifest.dates):
+        shapes[index.table[DATE].take(first_rows).to_numpy() != date] = None
+    values = values_under(raster, shapes, "mean" if is_number else "majority", index.questions[name].ignore)
     if is_number:
         scale, offset = raster.header.scale_and_offset(1)
         labels = [None if np.isnan(value) else str(np.float32(value * scale + offset)) for value in values]
     else:
         labels = [None if np.isnan(value) else f"{value:g}" for value in values]
-    ids = index.table["id"].take(index.first_rows()).to_pylist()
+    ids = index.table["id"].take(first_rows).to_pylist()
     return Sheet(raster.name, ids, {name: labels}, {}, uses_codes=True)
 
 
-def values_under(raster: Raster, shapes: np.ndarray, statistic: str) -> np.ndarray:
+def _date_among(raster: Raster, dates: Sequence[str]) -> str | None:
+    """In a run through time, the date that the raster labels. None stands for all."""
+    if len(dates) < 2:
+        return None
+    date = Extent(Path(raster.name).stem, raster.grid, (Product.of_raster(raster).date,)).date
+    matching = [each for each in dates if date and each.startswith(date)]
+    if len(matching) == 1:
+        return matching[0]
+    log.warning(
+        "The labels of %s hold at all %d dates. One of those in its name ties them to it.", raster.name, len(dates)
+    )
+    return None
+
+
+def values_under(raster: Raster, shapes: np.ndarray, statistic: str, ignored: Sequence[float] = ()) -> np.ndarray:
     """Each pixel weighs as much as the shape covers of it. NaN where at most half of the shape has data."""
     on_the_raster = np.flatnonzero(shapely.intersects(shapes, grids.outline(raster.grid)))
     values = np.full(len(shapes), np.nan)
@@ -53,7 +78,7 @@ def values_under(raster: Raster, shapes: np.ndarray, statistic: str) -> np.ndarr
     )
     polygons[~is_polygon] = shapely.buffer(polygons[~is_polygon], HAIR * raster.grid.transform.a)
     found = exactextract.exact_extract(
-        _MaskedRaster(raster),
+        _MaskedRaster(raster, ignored),
         _Polygons(polygons),
         [statistic, "count"],
         max_cells_in_memory=MOST_PIXELS_AT_ONCE,
@@ -75,7 +100,7 @@ def _chips_on(raster: Raster, index: ChipIndex) -> np.ndarray:
             shapely.prepare(reach)
             shapes[~shapely.intersects(reach, shapes)] = None
         return mended(grids.placed_on(grid, densified(shapes, CRS(manifest.crs), grid.crs), manifest.crs))
-    if len(manifest.scenes) != 1 or not manifest.tile or manifest.scenes[0].grid.to_geobox() != grid:
+    if len(set(manifest.sites)) != 1 or not manifest.tile or manifest.scenes[0].grid.to_geobox() != grid:
         raise InputError(
             f"{raster.name} cannot be aligned with the run: both need a CRS, or neither and one scene of the same size"
         )
@@ -87,8 +112,9 @@ def _chips_on(raster: Raster, index: ChipIndex) -> np.ndarray:
 class _MaskedRaster(RasterSource):
     """Lets exactextract read as the rest of eojev does: north-up, and with the same idea of missing data."""
 
-    def __init__(self, raster: Raster) -> None:
+    def __init__(self, raster: Raster, ignored: Sequence[float]) -> None:
         super().__init__()
+        self._ignored = np.array(ignored, np.float32)
         self._raster = raster
 
     def res(self) -> tuple[float, float]:
@@ -106,7 +132,9 @@ class _MaskedRaster(RasterSource):
     def read_window(self, col: int, row: int, width: int, height: int) -> np.ndarray:
         if not width or not height:  # for a shape that only touches the edge
             return np.empty((height, width), np.float32)
-        return self._raster.read([1], grids.window(self._raster.grid, col, row, width, height), CLASSES)[0]
+        (values,) = self._raster.read([1], grids.window(self._raster.grid, col, row, width, height), CLASSES)
+        values[np.isin(values, self._ignored)] = np.nan
+        return values
 
 
 class _Polygons(FeatureSource):

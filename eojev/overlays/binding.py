@@ -14,6 +14,7 @@ from eojev.core.errors import InputError
 from eojev.imagery.rendering import EIGHT_BIT
 from eojev.store.identity import EncoderIdentity, ModelIdentity
 from eojev.store.manifest import Manifest
+from eojev.tasks.presentation import Presentation
 from eojev.tasks.questions import TaskQuestion, question_changes, with_earlier
 from eojev.tasks.state import StateWriter
 
@@ -29,8 +30,10 @@ class Binding(BaseModel):
     state: str
     questions: dict[str, TaskQuestion]
     appearance: dict[str, list[str]]
+    presentation: Presentation = Presentation()
     chip_metres: float | None
     chip_metres_ranges: list[tuple[float, float]] = []  # that hold all its chips, which may differ
+    is_of_plain_pictures: bool = False  # whole 8-bit images with no place
 
     @classmethod
     def of(cls, run: Manifest, table: pa.Table, questions: Collection[str]) -> "Binding":
@@ -42,8 +45,10 @@ class Binding(BaseModel):
             state=run.state,
             questions=run.questions if is_joint else with_earlier(run.questions, questions),
             appearance=run.appearance,
+            presentation=run.presentation,
             chip_metres=run.chip_metres,
             chip_metres_ranges=_ranges_of(np.union1d(sizes, run.chip_sizes)),
+            is_of_plain_pictures=not (run.scenes or run.crs) and list(run.appearance.values()) == [[EIGHT_BIT]],
         )
 
     @property
@@ -54,6 +59,7 @@ class Binding(BaseModel):
     def differences(self, run: Manifest) -> Iterator[str]:
         """In what was asked and shown."""
         yield from changes("the state", self.state, run.state)
+        yield from self.presentation.differences(run.presentation)
         yield from (f"the question {name!r} is missing" for name in self.questions if name not in run.questions)
         if self.is_joint:
             yield from changes("the questions asked together", ", ".join(self.questions), ", ".join(run.questions))
@@ -67,6 +73,24 @@ class Binding(BaseModel):
         for metres in dict.fromkeys(map(round_metres, filter(self.is_another_size, run.chip_sizes))):
             yield f"the chip's ground size: was {self.describe_sizes()}, now {metres} m"
 
+    def widened_by(self, others: Sequence["Binding"]) -> "Binding":
+        """To the renderings and the ground sizes of all."""
+        if not others:
+            return self
+        everyone = [self, *others]
+        seen = {view: sorted({way for each in everyone for way in each.appearance[view]}) for view in self.appearance}
+        metres = next(filter(None, (each.chip_metres for each in everyone)), None)
+        ranges = sorted({sizes for each in everyone for sizes in each._size_ranges})
+        return self.model_copy(update={"appearance": seen, "chip_metres": metres, "chip_metres_ranges": ranges})
+
+    def trusting_pictures_for(self, run: Manifest) -> "Binding":
+        """Plain pictures, such as JPEG chips, do not say how they were rendered. Any true colour of `run` may be it."""
+        if not self.is_of_plain_pictures:
+            return self
+        alike = {each.appearance() for _, each in run.renderings if each.is_usual_true_colour}
+        widened = {view: sorted({*seen, *alike}) for view, seen in self.appearance.items()}
+        return self.model_copy(update={"appearance": widened})
+
     def is_another_size(self, metres: Any) -> Any:
         """Of one chip, or of an array. A size that is not known, or NaN, passes."""
         is_another = np.full(np.shape(metres), bool(self._size_ranges))
@@ -76,7 +100,7 @@ class Binding(BaseModel):
 
     def describe_sizes(self) -> str:
         ranges = [" to ".join(dict.fromkeys(map(round_metres, ends))) for ends in self._size_ranges]
-        return f"{' or '.join(ranges)} m"
+        return f"{' or '.join(dict.fromkeys(ranges))} m"
 
     @property
     def _size_ranges(self) -> list[tuple[float, float]]:
@@ -88,8 +112,11 @@ class Binding(BaseModel):
             return True
         return list(map(wording, questions)) == [wording(each) for each in self.questions.values() if not each.after]
 
+    def state_writer(self) -> StateWriter:
+        return StateWriter(list(self.appearance), self.presentation)
+
     def fits_state(self, state: str) -> bool:
-        return StateWriter(list(self.appearance)).could_write(state, self.state)
+        return self.state_writer().could_write(state, self.state)
 
     def fits_pictures(self, appearances: Sequence[str]) -> bool:
         """A picture that arrives in 8 bits does not say how it was rendered, so that is taken on trust."""

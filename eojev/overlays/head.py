@@ -1,5 +1,6 @@
 """A taught head for each question, and its file: safetensors, with a description in the metadata."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
 from eojev.core.files import PathLike, local_file, refuse_other_content, replacing
-from eojev.overlays.binding import refuse
+from eojev.overlays.binding import refuse, round_metres
 from eojev.overlays.description import HeadDescription
 from eojev.overlays.familiarity import Familiarity
 from eojev.overlays.linear_head import LinearHead
@@ -29,6 +30,8 @@ from eojev.store.manifest import Manifest, feature_changes
 from eojev.store.table import ANSWER_COLUMNS, answer_columns, positions_of, with_values
 from eojev.tasks.quantity import CROSS_VALIDATED, UNCHECKED
 from eojev.tasks.questions import in_order
+
+log = logging.getLogger(__name__)
 
 ANSWERED_BY = "head"
 UNANSWERED = {**dict.fromkeys(ANSWER_COLUMNS), "message": "the head reads features that this chip lacks"}
@@ -126,7 +129,21 @@ class Head:
         return overlaps_training(rows, run, self.trained_on(question), windows)
 
     def check_run(self, run: Manifest) -> None:
-        refuse("head", [*self._feature_differences(run), *self.description.binding.differences(run)])
+        binding = self.description.binding.trusting_pictures_for(run)
+        refuse("head", [*self._feature_differences(run), *binding.differences(run)])
+
+    def say_what_is_trusted(self, run: Manifest) -> None:
+        binding = self.description.binding
+        if not (binding.is_of_plain_pictures and run.scenes):
+            return
+        if binding.trusting_pictures_for(run).appearance != binding.appearance:
+            log.warning("The head's pictures are taken to show reflectance from 0 to 0.275, as this run's chips do.")
+        if run.chip_sizes and not binding.chip_metres:
+            log.warning(
+                "The head's pictures are taken to be %s m across, as this run's chips are. "
+                "With `teach --chip-size`, that is checked.",
+                round_metres(run.chip_sizes[0]),
+            )
 
     def check_model(self, model: DecisionModel) -> None:
         if any(spec.encoder != model.fingerprint for spec in self.model_features):

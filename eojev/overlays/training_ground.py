@@ -56,7 +56,7 @@ def overlaps_training(rows: pa.Table, run: Manifest, digests: np.ndarray, window
         if imagery not in windows[:, IMAGERY]:  # It holds a training chip, so it is the head's imagery saved again.
             is_taught_here |= is_from_another_file
         found[is_here] = _overlap(own[is_here], taught[is_taught_here])
-    if run.tile and run.crs and len(run.scenes) > 1 and is_training.any():
+    if run.tile and run.crs and len(run.scenes) > 1 and not run.dates and is_training.any():
         found |= _overlap_in_a_mosaic(rows, run, is_training)
     return found
 

@@ -14,10 +14,15 @@ from eojev.labels.columns import LABELS, with_labels
 from eojev.overlays.head import ANSWERED_BY, Head
 from eojev.overlays.policy import Policy
 from eojev.overlays.verdicts import judged, with_guarantees
+from eojev.sources.attributes import DATE
+from eojev.sources.inputs import Input, SourceLike
 from eojev.store.backdrops import Backdrop
 from eojev.store.chip_index import ChipIndex
+from eojev.store.folder import RunFolder
 from eojev.store.manifest import Manifest
 from eojev.store.parts import Parts
+from eojev.store.reopening import Reopened
+from eojev.store.scratch import Scratch
 from eojev.store.table import is_unanswered, of_question
 from eojev.tasks.options import option_names
 
@@ -34,6 +39,12 @@ class RunView(ChipIndex):
     head: Head | None = None
     policy: Policy | None = None
     labels: pa.Table = field(default_factory=LABELS.empty_table)  # beyond those that the source brought
+    inputs: tuple[Input, ...] = ()  # as this process gave them, with what is in memory and any access tokens
+    scratch: Scratch | None = None  # keeps the folder of a run that was given none
+
+    @property
+    def title(self) -> str:
+        return "an unsaved run" if self.scratch else self.path.resolve().name
 
     @property
     def chips_done(self) -> int:
@@ -50,13 +61,19 @@ class RunView(ChipIndex):
         rows = self.parts.rows
         return pc.count_distinct(rows["chip"].filter(pc.not_equal(rows["answered_by"], ANSWERED_BY))).as_py()
 
-    def counts(self, question: str | None = None) -> dict[str, int]:
+    def counts(self, question: str | None = None, date: str | None = None) -> dict[str, int]:
         """How many chips got each answer.
 
         Args:
             question: Its id. The default is the run's first.
+            date: In a run through time, count only those of this one, such as `"2024-05-01"`.
         """
         name = self.question_named(question)
+        if date is not None:
+            if date not in self.manifest.dates:
+                raise InputError(f"the run has no date {date!r}; it has {', '.join(self.manifest.dates) or 'none'}")
+            rows = self.table.select(["question", "answer", DATE]).filter(pc.field(DATE) == date)
+            return replace(self, table=rows).counts(name)
         asked = self.questions[name]
         by_key = self.distinct("answer", name)
         by_name = {text: by_key.pop(key, 0) for key, text in zip(asked.keys, option_names(asked), strict=True)}
@@ -67,6 +84,9 @@ class RunView(ChipIndex):
         counted = self.table.group_by("status", use_threads=False).aggregate([("chip", "count_distinct")])
         found = {row["status"]: row["chip_count_distinct"] for row in counted.to_pylist()}
         return {status: found[status] for status in STATUSES if status in found}
+
+    def describe(self) -> str:
+        return f"{'(unsaved)' if self.scratch else self.path}: {self.describe_statuses()}"
 
     def describe_statuses(self) -> str:
         return ", ".join(f"{count:,} {status}" for status, count in self.statuses().items())
@@ -126,6 +146,14 @@ class RunView(ChipIndex):
         """The chips done so far lie at one end of the source, so a sample of them says nothing of the rest."""
         if not self.is_finished:
             raise RunError(f"an audit needs the whole run, and {self.path} is unfinished; run its command again first")
+
+    def reopened(self, moved_to: SourceLike | None = None) -> Reopened:
+        spec = self.manifest.source
+        if moved_to is not None:
+            spec = spec.with_inputs(moved_to)
+        elif self.inputs:
+            spec = spec.model_copy(update={"inputs": self.inputs})
+        return Reopened.of(self.manifest, spec, RunFolder(self.path))
 
     def in_memory(self) -> Self:
         """With its rows and features read, for work that comes back to them often."""

@@ -48,8 +48,8 @@ DERIVED = {
 class AgbdSource(Source):
     def __init__(self, spec: SourceSpec, task: Task) -> None:
         super().__init__(spec, task)
-        if spec.cuts_chips or spec.names or spec.max_cloud is not None:
-            raise InputError("AGBD patches are used whole: --tile, --features, --max-cloud and names do not apply")
+        if spec.cuts_chips or spec.names or spec.pairs or spec.max_cloud is not None:
+            raise InputError("AGBD patches are used whole: names, and options such as --tile, do not apply")
         if len(spec.locations) < len(spec.inputs):
             raise InputError("AGBD files cannot be mixed with other sources in one run")
         self._shows_radar = any(view.source == "sar" for view in task.views.values())
@@ -70,7 +70,7 @@ class AgbdSource(Source):
         plain = {"s2": _optical(np.full((12, 2, 2), 0.2)), "sar": _radar(np.full((2, 2, 2), -10.0))}
         examples = scenes_of([plain[view.source] for view in views], [view.options for view in views])
         self._renderings = [scene.rendering for scene in examples]
-        self.viewer = Viewer(spec, views, {"AGBD": examples})
+        self.viewer = Viewer(spec, task, views, {"AGBD": examples})
         self.chip_metres = PIXEL_METRES * self._groups[0].datasets[OPTICAL].shape[1]
         self.derived_labels = {name: how for name, how in DERIVED.items() if name in task.questions}
         if len(self._groups) > 1:

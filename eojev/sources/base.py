@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
+import shapely
 from odc.geo import CRS
 from odc.geo.geobox import GeoBox
 
@@ -14,9 +15,11 @@ from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
 from eojev.imagery.scene import Scene
 from eojev.sources.chip import Chip
+from eojev.sources.overlaps import Extent
 from eojev.sources.revisions import revisions_of
 from eojev.sources.spec import SourceSpec
 from eojev.sources.tiling import Tiling
+from eojev.sources.vectors import Vectors
 from eojev.sources.viewer import Viewer
 from eojev.tasks.questions import Questions
 from eojev.tasks.task import Task
@@ -24,14 +27,27 @@ from eojev.tasks.task import Task
 
 @dataclass(frozen=True)
 class SceneStack:
-    """One area, with a scene for each view. Chips lie on the first one's grid, and the others are resampled onto it."""
+    """One area at one time, with a scene for each view. Those on another grid than its own are resampled."""
 
     name: str
     scenes: tuple[Scene, ...]
+    grid: GeoBox
+    date: str | None = None  # in a run through time
+    ground: shapely.Geometry | None = None  # the part of its grid that some date shows, if that is not all of it
+    earlier_date: str | None = None  # of a pair
+
+    @classmethod
+    def of(cls, name: str, scenes: Sequence[Scene]) -> "SceneStack":
+        return cls(name, tuple(scenes), scenes[0].grid)
 
     @property
-    def grid(self) -> GeoBox:
-        return self.scenes[0].grid
+    def time(self) -> str:
+        """Its date or its two dates. Empty, unless the run goes through time."""
+        return "_".join(filter(None, (self.earlier_date, self.date)))
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(self.name, self.grid, (self.date,) if self.date else self.dates)
 
     @property
     def dates(self) -> tuple[str | None, ...]:
@@ -45,6 +61,8 @@ class Source(ABC):
     crs: CRS | None = None  # of the chips' geometry
     stacks: Sequence[SceneStack] = ()  # where chips are cut from scenes
     tilings: Sequence[Tiling] = ()  # one for each stack, where the chips are tiles
+    footprints: Vectors | None = None
+    aoi: Vectors | None = None
     attributes: pa.Table | None = None  # a row for each chip, kept in the results
     derived_labels: Mapping[str, str] = {}  # for labels that were computed and not observed, how
     chip_metres: float | None = None  # the side of a chip on the ground, where all are alike

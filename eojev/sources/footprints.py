@@ -1,7 +1,6 @@
 """One chip around each footprint of a vector file."""
 
-import logging
-from collections.abc import Sequence
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -12,69 +11,95 @@ from odc.geo import CRS
 from odc.geo.geobox import GeoBox
 
 from eojev.core.errors import InputError
+from eojev.core.names import distinct_names
 from eojev.core.progress import progress
 from eojev.imagery import grids
 from eojev.imagery.projection import WGS84, densified, in_degrees
+from eojev.sources.attributes import FOOTPRINT_ID, labels_in
 from eojev.sources.base import SceneStack
 from eojev.sources.chip import Chip
+from eojev.sources.framing import authors_window, centred_window, outlined
+from eojev.sources.label_dates import dates_of_labels
 from eojev.sources.scenes import SceneSource
-from eojev.sources.spec import Length, SourceSpec
-from eojev.sources.vector_files import read_vectors
+from eojev.sources.spec import SourceSpec
 from eojev.sources.viewer import Look
-from eojev.tasks.options import OptionMatcher, is_export, loosely
 from eojev.tasks.task import Task
-
-log = logging.getLogger(__name__)
-
-SMALLEST_CHIP = Length(64, in_metres=False)
-CONTEXT_SHARE = 0.25  # of the footprint's size, on each side
-LARGEST_SIDE = 1280  # The model would shrink anything larger.
 
 
 class FootprintSource(SceneSource):
+    """Through time, all footprints at the first date come first, then all at the second, and so on."""
+
     def __init__(self, spec: SourceSpec, task: Task) -> None:
-        assert spec.footprints is not None
-        self._vectors = read_vectors(spec.footprints)
-        super().__init__(spec, task, focus=self._vectors)
-        self.overlaps.refuse_two_dates(
-            "A feature gets one chip, so name them to show both (pre=a.tif post=b.tif), or run each into its own folder"
-        )
+        super().__init__(spec, task)
+        assert self.footprints is not None
+        self._vectors = self.footprints
+        if not self.is_a_series:
+            self.overlaps.refuse_unclear_dates()
+        self._window = authors_window if task.presentation.crop else centred_window
         self._pairs = self._footprints_and_scenes()
         self._kept = self._in_the_area_of_interest()
         self._ids = self._vectors.ids()
-        self.attributes = self._vectors.attributes.take(self._kept)
-        self._labels = _labels_in(self.attributes, task)
+        stack_at = {stack.time: number for number, stack in enumerate(self.stacks)}
+        self._times = [stack_at[time] for time in sorted(stack_at)]  # any one stack of each
+        own = self._vectors.attributes.take(self._kept) if self._vectors.attributes.num_columns else pa.table({})
+        self._labels = labels_in(own, task, "features'")
+        dates = [stack.date for stack in self.stacks if stack.date]
+        self._label_dates = dates_of_labels(self._vectors.name, own, dates) if any(self._labels.values()) else None
+        self.attributes = self._through_time(own) if self.is_a_series else own
 
     def __len__(self) -> int:
-        return len(self._kept)
+        return len(self._kept) * len(self._times)
 
     def outline(self, index: int) -> Chip:
-        footprint = self._kept[index]
-        labels = {name: keys[index] for name, keys in self._labels.items() if index in keys}
-        chip = replace(self._new_chip(index, self._ids[footprint]), labels=labels)
+        footprint, time = self._locate(index)
+        prefix = f"{time.time}/" if len(self._times) > 1 else ""
+        chip = replace(self._new_chip(index, prefix + self._ids[footprint]), labels=self._labels_of(index, time.date))
         if self._vectors.geometries[footprint] is None:
             return chip.without_data("the feature has no geometry")
-        scenes = self._scenes_under(footprint)
-        chip = replace(chip, geometry=self._geometry_of_footprint(footprint, is_outside=not scenes))
+        scenes = self._scenes_under(footprint, time)
+        is_outside = not (scenes or self._scenes_under(footprint))
+        chip = replace(chip, geometry=self._geometry_of_footprint(footprint, is_outside))
         return replace(chip, scene=scenes[0]) if scenes else chip.without_data("outside the imagery")
 
     def _fill(self, chip: Chip, band_statistics: bool) -> Chip:
         if chip.scene is None:
             return chip
-        footprint = self._kept[chip.index]
-        scene = self._best_scene(footprint)
+        footprint, time = self._locate(chip.index)
+        scene = self._best_scene(footprint, time)
         stack = self.stacks[scene]
         is_placed_already = stack.grid.crs == self.stacks[0].grid.crs == self.crs
         shape = chip.geometry if is_placed_already else self._vectors.whole_on(stack.grid, footprint)
         if shape is None:
             return chip.without_data("the feature is too large for the imagery's CRS")
-        grid = self._grid_around(shape, stack.grid)
+        grid = self._window(shape, stack.grid, self.spec)
         under = _pixels_under(shape, grid)
         look = Look.at(stack.scenes, grid)
         chip = self.viewer.show(replace(chip, scene=scene), look, band_statistics)
         if not look.valid[under].any():
             return replace(chip, area_m2=chip.area_m2 and 0.0).without_data("no valid pixels under the feature")
+        if self.task.presentation.outline and chip.pictures:
+            chip = outlined(chip, shape, grid)
         return replace(chip, area_m2=_imaged_area(shape, under, look))
+
+    def _locate(self, index: int) -> tuple[int, SceneStack]:
+        """The number of a chip's footprint, and a stack of its time."""
+        time, place = divmod(index, len(self._kept))
+        return int(self._kept[place]), self.stacks[self._times[time]]
+
+    def _labels_of(self, index: int, date: str | None) -> dict[str, str]:
+        place = index % len(self._kept)
+        if self._label_dates and self._label_dates[place] not in (None, date):
+            return {}
+        return {name: keys[place] for name, keys in self._labels.items() if place in keys}
+
+    def _through_time(self, own: pa.Table) -> pa.Table:
+        """Each chip's date and footprint, and then the footprint's `own` attributes."""
+        places = np.tile(np.arange(len(self._kept)), len(self._times))
+        table = self._dates_of(np.repeat(self._times, len(self._kept)))
+        table = table.append_column(FOOTPRINT_ID, pa.array(self._ids).take(self._kept[places]))
+        for name, column in zip(distinct_names(own.column_names, table.column_names), own.columns, strict=True):
+            table = table.append_column(name, column.take(places))
+        return table
 
     def _fingerprints(self) -> dict[str, str]:
         return super()._fingerprints() | {"features": self._vectors.fingerprint()}
@@ -82,16 +107,19 @@ class FootprintSource(SceneSource):
     def _footprints_and_scenes(self) -> np.ndarray:
         """[2, pairs]: each footprint with each scene that it touches, sorted."""
         pairs = []
+        clipped_to = functools.lru_cache(maxsize=1)(self._vectors.clipped_to)  # The dates of a site share their grid.
         for scene, stack in enumerate(progress(self.stacks, "Placing features", delay=2)):
-            footprints, _ = self._vectors.clipped_to(stack.grid)
+            footprints, _ = clipped_to(stack.grid)
             pairs.append(np.stack([footprints, np.full(len(footprints), scene)]))
         joined = np.concatenate(pairs, axis=1)
         return joined[:, np.argsort(joined[0], kind="stable")]
 
-    def _scenes_under(self, footprint: int) -> list[int]:
+    def _scenes_under(self, footprint: int, time: SceneStack | None = None) -> list[int]:
+        """Of one time, or of any."""
         footprints, scenes = self._pairs
         start, stop = np.searchsorted(footprints, [footprint, footprint + 1])
-        return scenes[start:stop].tolist()
+        found = scenes[start:stop].tolist()
+        return [scene for scene in found if time is None or self.stacks[scene].time == time.time]
 
     def _in_the_area_of_interest(self) -> np.ndarray:
         """The numbers of those footprints, or of all if there is none."""
@@ -117,9 +145,9 @@ class FootprintSource(SceneSource):
         is_torn_by_the_projection = is_outside and shape is not None and shape.intersects(grids.outline(first))
         return None if is_torn_by_the_projection else shape
 
-    def _best_scene(self, footprint: int) -> int:
+    def _best_scene(self, footprint: int, time: SceneStack) -> int:
         """The first that shows the most of it without cloud and, among those, the most around it."""
-        scenes = self._scenes_under(footprint)
+        scenes = self._scenes_under(footprint, time)
         if len(scenes) == 1:
             return scenes[0]
         best, best_shares = scenes[0], (0.0, 0.0)
@@ -136,25 +164,10 @@ class FootprintSource(SceneSource):
         shape = self._vectors.whole_on(stack.grid, footprint)
         if shape is None:
             return 0.0, 0.0
-        grid = self._grid_around(shape, stack.grid)
+        grid = self._window(shape, stack.grid, self.spec)
         look = Look.at(stack.scenes, grid)
         clear = look.valid & ~look.clouds()
         return float(clear[_pixels_under(shape, grid)].mean()), float(clear.mean())
-
-    def _grid_around(self, shape: shapely.Geometry, scene: GeoBox) -> GeoBox:
-        """Square on the ground, centred on the footprint, and made of the scene's own pixels."""
-        west, south, east, north = shape.bounds
-        col, row = ~scene.transform @ ((west + east) / 2, (south + north) / 2)
-        here = grids.window(scene, int(col), int(row), 1, 1)
-        across, down = grids.pixel_metres(here) or (1, 1)
-        # These sizes are all in rows.
-        side = max((east - west) / scene.transform.a * across / down, (south - north) / scene.transform.e)
-        margin = self.spec.margin.pixels(here)[1] if self.spec.margin else CONTEXT_SHARE * side
-        smallest = (self.spec.tile or SMALLEST_CHIP).pixels(here)[1]
-        height = max(round(side + 2 * margin), smallest, 2)
-        width = round(height * down / across)
-        window = grids.window(scene, round(col - width / 2), round(row - height / 2), width, height)
-        return grids.shrunk_to(window, LARGEST_SIDE)
 
 
 def _pixels_under(shape: shapely.Geometry, grid: GeoBox) -> np.ndarray:
@@ -170,31 +183,5 @@ def _imaged_area(shape: shapely.Geometry, under: np.ndarray, look: Look) -> floa
     if shape.area and not look.valid[under].all():
         patches = rasterio.features.shapes(seen.view(np.uint8), seen, transform=grid.transform)
         imaged = shapely.union_all([shapely.geometry.shape(patch) for patch, _ in patches])
-        shape = shape.intersection(imaged).intersection(grids.outline(look.scenes[0].grid))
+        shape = shape.intersection(imaged).intersection(grids.outline_on(look.scenes[0].grid, grid))
     return shape.area / abs(grid.transform.determinant) * pixel_area
-
-
-def _labels_in(attributes: pa.Table, task: Task) -> dict[str, dict[int, str]]:
-    """An attribute named after a question holds its labels, unless it is an earlier run's answer."""
-    columns = {loosely(name): name for name in attributes.column_names}
-    labels: dict[str, dict[int, str]] = {}
-    for name, question in task.questions.items():
-        column = columns.get(loosely(name))
-        if column is None:
-            continue
-        if is_export(attributes.column_names, name, question):
-            log.warning("The features' %r holds an earlier run's answers, so it is not taken for labels.", column)
-            continue
-        values: Sequence[object] = attributes[column].to_pylist()
-        matcher = OptionMatcher.for_labels(question, values)
-        labels[name], unknown = {}, []
-        for index, value in enumerate(values):
-            if value in (None, ""):
-                continue
-            if key := matcher.key_for(value):
-                labels[name][index] = key
-            else:
-                unknown.append(value)
-        if unknown:
-            log.warning("%d features get no label from their %r, such as %r.", len(unknown), column, unknown[0])
-    return labels

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
+import numpy as np
 import pyarrow as pa
 
 from d3_runtime import check_image_size
@@ -23,13 +24,14 @@ from eojev.sources.listing import list_images
 from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import SourceSpec
 from eojev.sources.viewer import Look, Viewer
-from eojev.sources.views import views_of
+from eojev.sources.views import refuse_one_picture, views_of, warn_of_no_outline
 from eojev.tasks.options import OptionMatcher
+from eojev.tasks.questions import Questions
 from eojev.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
-FOLDERS_NAMED = 8
+CLASSES_NAMED = 8
 
 
 class ImageSource(Source):
@@ -39,19 +41,21 @@ class ImageSource(Source):
         self._ids = list(images)
         self._images = list(images.values())
         views = views_of(spec, task)
+        refuse_one_picture(task, len(views))
+        warn_of_no_outline(task)
         self._libraries = [ImageLibrary(self._images, view.options) for view in views]
         first = self._libraries[0]
         if first.sampled:
-            _check_size(max(first.sampled, key=lambda scene: scene.grid.width * scene.grid.height))
+            _check_size(max(first.sampled, key=_pixel_count))
         else:
             whole_picture(first.open(self._images[0]))  # No image could be read, and this raises the reason.
         examples = {name: [library.examples[name] for library in self._libraries] for name in first.examples}
-        self.viewer = Viewer(spec, views, examples)
+        self.viewer = Viewer(spec, task, views, examples)
         sampled_grids = [scene.grid for scene in first.sampled]
         self.crs = WGS84 if any(grid.crs for grid in sampled_grids) else None
         sides = [grids.side_metres(grid, grid.shape.wh) for grid in sampled_grids]
         self.chip_metres = statistics.median_high(side for side in sides if side) if any(sides) else None
-        self._labels = _labels_of_folders(Counter(map(_folder_of, self._ids)), task)
+        self._labels = labels_of_classes(Counter(map(_folder_of, self._ids)), task.questions, "files", "folders")
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -78,27 +82,34 @@ class ImageSource(Source):
 
 
 class WholeViews(SceneSource):
-    """Named views with no tiles or footprints: a single chip that shows each of them whole."""
+    """Named views or dates, with no tiles or footprints. Each stack is one chip."""
 
     def __init__(self, spec: SourceSpec, task: Task) -> None:
         super().__init__(spec, task)
-        (self._stack,) = self.stacks
-        _check_size(self._stack.scenes[0])
+        warn_of_no_outline(task)
+        _check_size(max((stack.scenes[0] for stack in self.stacks), key=_pixel_count))
+        if self.is_a_series:
+            self.attributes = self._dates_of(np.arange(len(self.stacks)))
 
     def __len__(self) -> int:
-        return 1
+        return len(self.stacks)
 
     def outline(self, index: int) -> Chip:
-        geometry = self._geometry_of(self._stack.grid)
-        return replace(self._new_chip(index, self._stack.name), geometry=geometry, scene=0)
+        stack = self.stacks[index]
+        return replace(self._new_chip(index, stack.name), geometry=self._geometry_of(stack.grid), scene=index)
 
     def _fill(self, chip: Chip, band_statistics: bool) -> Chip:
-        return self.viewer.show(chip, Look.at(self._stack.scenes, self._stack.grid), band_statistics)
+        stack = self.stacks[chip.index]
+        return self.viewer.show(chip, Look.at(stack.scenes, stack.grid), band_statistics)
+
+
+def _pixel_count(scene: Scene) -> int:
+    return scene.grid.width * scene.grid.height
 
 
 def _check_size(scene: Scene) -> None:
     grid = scene.grid
-    if grid.crs and grid.width * grid.height > MOST_PIXELS_SEEN:
+    if grid.crs and _pixel_count(scene) > MOST_PIXELS_SEEN:
         raise InputError(
             f"{scene.product.name} is a scene of {grid.width} x {grid.height} pixels. "
             "Cut it into chips with --tile (such as 64, or 640m) or --features"
@@ -110,20 +121,23 @@ def _folder_of(id: str) -> str:
     return PurePosixPath(id).parent.name
 
 
-def _labels_of_folders(files_in: Counter[str], task: Task) -> dict[str, dict[str, str]]:
-    """A question takes its labels from the folders if most of their names are among its options."""
-    labels: dict[str, dict[str, str]] = {folder: {} for folder in files_in}
-    folders = [folder for folder in files_in if folder]
-    for name, question in task.questions.items():
-        matcher = OptionMatcher.for_labels(question, folders)
-        keys = {folder: matcher.key_for(folder) for folder in folders}
-        matched = {folder: key for folder, key in keys.items() if key}
-        if 2 * len(matched) >= len(folders):
-            for folder, key in matched.items():
-                labels[folder][name] = key
-    unmatched = [folder for folder in folders if not labels[folder]]
-    if task.questions and unmatched:
-        count = sum(files_in[folder] for folder in unmatched)
-        names = ", ".join(unmatched[:FOLDERS_NAMED]) + (", ..." if len(unmatched) > FOLDERS_NAMED else "")
-        log.warning("%d files have no label, since their folders are not named after options: %s", count, names)
+def labels_of_classes(sizes: Counter[str], questions: Questions, members: str, kind: str) -> dict[str, dict[str, str]]:
+    """A question takes its labels from classes, such as folders, if most of their names are among its options.
+
+    `members` and `kind` are what a message calls the images and the classes.
+    """
+    labels: dict[str, dict[str, str]] = {each: {} for each in sizes}
+    classes = [each for each in sizes if each]
+    for name, question in questions.items():
+        matcher = OptionMatcher.for_labels(question, classes)
+        keys = {each: matcher.key_for(each) for each in classes}
+        matched = {each: key for each, key in keys.items() if key}
+        if 2 * len(matched) >= len(classes):
+            for each, key in matched.items():
+                labels[each][name] = key
+    unmatched = [each for each in classes if not labels[each]]
+    if questions and unmatched:
+        count = sum(sizes[each] for each in unmatched)
+        names = ", ".join(unmatched[:CLASSES_NAMED]) + (", ..." if len(unmatched) > CLASSES_NAMED else "")
+        log.warning("%d %s have no label, since their %s are not named after options: %s", count, members, kind, names)
     return labels

@@ -4,6 +4,7 @@ import pkgutil
 from collections.abc import Callable
 
 from eojev.core.errors import InputError
+from eojev.imagery.hf_datasets import is_dataset
 from eojev.imagery.locations import JSON_LINES_SUFFIXES, suffix_of
 from eojev.sources.base import Source
 from eojev.sources.spec import SourceSpec
@@ -20,7 +21,8 @@ SOURCE_KINDS: dict[str, Callable[[SourceSpec], object]] = {
     "eojev.sources.agbd:AgbdSource": _has_a_file(".h5", ".hdf5"),
     "eojev.sources.footprints:FootprintSource": lambda spec: spec.footprints,
     "eojev.sources.tiles:TileSource": lambda spec: spec.tile,
-    "eojev.sources.images:WholeViews": lambda spec: spec.names,
+    "eojev.sources.images:WholeViews": lambda spec: spec.names or spec.pairs or spec.is_a_time_axis,
+    "eojev.sources.dataset:DatasetSource": lambda spec: any(map(is_dataset, spec.objects)),
     "eojev.sources.images:ImageSource": lambda spec: spec.inputs,
 }
 

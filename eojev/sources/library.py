@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from d3_runtime import ImageError, content_digest
+from eojev.core.digests import short_digest
 from eojev.core.errors import RenderingError
 from eojev.core.names import distinct_names
 from eojev.core.progress import progress
+from eojev.imagery.hf_datasets import DatasetImage
 from eojev.imagery.locations import is_remote, side_files, suffix_of
 from eojev.imagery.options import RenderOptions
 from eojev.imagery.product import Product
@@ -82,7 +84,8 @@ def _files_at(path: Path) -> list[Path]:
 def _digest(image: Input) -> str:
     try:
         if isinstance(image, InMemory):
-            return open_input(image).lead.fingerprint
+            content = image.content.load() if isinstance(image.content, DatasetImage) else None
+            return short_digest(content) if isinstance(content, bytes) else open_input(image).lead.fingerprint
         if is_remote(image):
             return "remote"
         return "".join(map(content_digest, _files_at(Path(image))))

@@ -1,4 +1,4 @@
-"""Folders and patterns as lists of images."""
+"""Folders, patterns, collections, data sets and time axes as lists of single images."""
 
 import glob
 import os
@@ -8,8 +8,12 @@ from pathlib import Path
 from d3_runtime import without_secrets
 from eojev.core.archives import is_archive
 from eojev.core.errors import InputError
+from eojev.core.names import distinct_names
 from eojev.imagery.band_files import band_folder
-from eojev.imagery.locations import IMAGE_SUFFIXES, NETCDF_SUFFIXES, is_remote
+from eojev.imagery.discover import dates_in
+from eojev.imagery.hf_datasets import images_in, is_dataset
+from eojev.imagery.locations import IMAGE_SUFFIXES, NETCDF_SUFFIXES, is_remote, suffix_of
+from eojev.imagery.stac import items_in_file
 from eojev.sources.inputs import InMemory, Input
 
 
@@ -26,10 +30,29 @@ def list_images(inputs: Sequence[Input]) -> dict[str, Input]:
             found += map(str, paths)
     shared_root = os.path.commonpath(roots) if roots else ""
     images: dict[str, Input] = {}
-    for image in dict.fromkeys(found):
-        id = _id_of(image, shared_root)
-        images[f"{id}#{len(images)}" if id in images else id] = image
+    distinct = dict.fromkeys(found)
+    for image in distinct:
+        own_id = _id_of(image, shared_root)
+        for id, single in _singles_in(image, own_id, is_alone=len(distinct) == 1):
+            images[f"{id}#{len(images)}" if id in images else id] = single
     return images
+
+
+def _singles_in(image: Input, id: str, *, is_alone: bool) -> list[tuple[str, Input]]:
+    """Each with its id."""
+    content = image.content if isinstance(image, InMemory) else image
+    contents: Sequence[object]
+    if is_dataset(content):
+        contents = images_in(content)
+        names = list(map(str, range(len(contents))))
+    elif dates := dates_in(content):
+        contents, names = dates, [product.name for product in dates]
+    elif isinstance(image, str) and suffix_of(image) == ".json" and (items := items_in_file(Path(image))):
+        contents, names = items, [item.id for item in items]
+    else:
+        return [(id, image)]
+    ids = [name if is_alone else f"{id}/{name}" for name in distinct_names(names)]
+    return [(own_id, InMemory(own_id, each)) for own_id, each in zip(ids, contents, strict=True)]
 
 
 def _id_of(image: Input, root: str) -> str:

@@ -15,6 +15,8 @@ from eojev.imagery.projection import in_degrees, is_on_earth
 # Neighbours in a mosaic share less than this of the smaller one, also when they are from different days.
 MOST_SHARED_IN_A_MOSAIC = 0.5
 NEARLY_ALL = 0.9
+WIDEST_GAP_IN_A_SITE = 0.1  # of a scene's side
+_YEAR_AND_MONTH = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_]?(\d\d))?(?!\d)")
 
 
 class Extent(NamedTuple):
@@ -27,9 +29,14 @@ class Extent(NamedTuple):
     @property
     def time(self) -> tuple[str | None, ...]:
         """Its dates or else any year in its name, with a month. Empty if it has neither."""
-        return (
-            self.dates if any(self.dates) else tuple(re.findall(r"(?<!\d)(?:19|20)\d\d(?:[-_]?\d\d)?(?!\d)", self.name))
-        )
+        if any(self.dates):
+            return self.dates
+        return tuple("-".join(filter(None, found)) for found in _YEAR_AND_MONTH.findall(self.name))
+
+    @property
+    def date(self) -> str | None:
+        """As one text that sorts."""
+        return " ".join(dict.fromkeys(filter(None, self.time))) or None
 
 
 class _Overlap(NamedTuple):
@@ -53,17 +60,36 @@ class Overlaps:
     def has_a_mosaic(self) -> bool:
         return any(self.earlier_in_its_mosaic(scene) for scene in range(len(self._scenes)))
 
-    def refuse_two_dates(self, remedy: str) -> None:
+    def has_two_dates(self) -> bool:
+        """Of some ground. Scenes with no place are that only if all are of one size, and each has a date of its own."""
+        if len(set(filter(None, self._times))) < 2:
+            return False
+        if shapely.is_missing(self._outlines).all():
+            dates = {scene.dates for scene in self._scenes if any(scene.dates)}
+            return len(dates) == len(self._scenes) and len({scene.grid for scene in self._scenes}) == 1
+        return any(other.is_another_date for scene in range(len(self._scenes)) for other in self._earlier(scene))
+
+    def refuse_unclear_dates(self) -> None:
         for number, scene in enumerate(self._scenes):
             for other in self._earlier(number):
-                pair = f"{self._scenes[other.scene].name} and {scene.name}"
-                if other.is_another_date:
-                    raise InputError(f"{pair} are two dates of the same ground. {remedy}")
                 if other.may_be_another_date:
                     raise InputError(
-                        f"{pair} cover the same ground, and may be two dates of it. {remedy}. "
-                        "If they are one mosaic, put its date in both names, such as a_20230601.tif"
+                        f"{self._scenes[other.scene].name} and {scene.name} cover the same ground, and may be two "
+                        "dates of it. Put each one's date in its name, such as a_20230601.tif, or name them to show "
+                        "both (pre=a.tif post=b.tif)"
                     )
+
+    def sites(self) -> list[list[int]]:
+        """The scenes in groups that lie apart, so that no grid spans the empty ground between two."""
+        from scipy import sparse  # It is slow to import.
+
+        if shapely.is_missing(self._outlines).all():
+            return [list(range(len(self._scenes)))]
+        gaps = WIDEST_GAP_IN_A_SITE * np.sqrt(shapely.area(self._outlines))
+        near = self._tree.query(self._outlines, "dwithin", distance=np.nan_to_num(gaps))
+        graph = sparse.coo_array((np.ones(near.shape[1]), tuple(near)), shape=(len(self._scenes),) * 2)
+        count, site_of = sparse.csgraph.connected_components(graph, directed=False)
+        return [np.flatnonzero(site_of == site).tolist() for site in range(count)]
 
     def _earlier(self, scene: int) -> list[_Overlap]:
         outline = self._outlines[scene]

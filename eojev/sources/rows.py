@@ -19,7 +19,7 @@ from eojev.sources.chip import Chip
 from eojev.sources.library import ImageLibrary, digests_of
 from eojev.sources.spec import SourceSpec
 from eojev.sources.viewer import Viewer
-from eojev.sources.views import views_of
+from eojev.sources.views import views_of, warn_of_no_outline
 from eojev.tasks.documents import json_lines
 from eojev.tasks.options import OptionMatcher, why_unmatched
 from eojev.tasks.questions import Questions, TaskQuestion, parse_task_questions
@@ -44,15 +44,16 @@ class RowSource(Source):
         super().__init__(spec, task)
         if not all(isinstance(each, str) and suffix_of(each) in JSON_LINES_SUFFIXES for each in spec.inputs):
             raise InputError("JSON Lines rows cannot be mixed with other sources in one run")
-        if spec.cuts_chips or spec.names or spec.max_cloud is not None or task.views:
-            raise InputError("rows are used whole: --tile, --features, --max-cloud, names and views do not apply")
+        if spec.cuts_chips or spec.names or spec.pairs or spec.max_cloud is not None or task.views:
+            raise InputError("rows are used whole: names, views, and options such as --tile do not apply")
+        warn_of_no_outline(task)
         self._rows = _read_rows(spec.locations, task)
         self.questions = _first_wordings(self._rows)
         self.attributes = _attributes_of(self._rows)
         images = list(dict.fromkeys(image for row in self._rows for image in row.images))
         (view,) = views_of(spec, task)
         self._library = ImageLibrary(images, view.options)
-        self.viewer = Viewer(spec, [view], {name: [scene] for name, scene in self._library.examples.items()})
+        self.viewer = Viewer(spec, task, [view], {name: [scene] for name, scene in self._library.examples.items()})
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -1,9 +1,10 @@
 """The base of the sources that cut chips out of scenes."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import shapely
 from odc.geo import CRS
 from odc.geo.geobox import GeoBox
@@ -13,17 +14,19 @@ from eojev.core.progress import progress
 from eojev.imagery import grids
 from eojev.imagery.product import Product
 from eojev.imagery.projection import WGS84, in_degrees
-from eojev.imagery.recipes import scenes_of
 from eojev.imagery.scene import Scene
+from eojev.sources.attributes import DATE, EARLIER_DATE
 from eojev.sources.base import SceneStack, Source
-from eojev.sources.inputs import open_input
+from eojev.sources.inputs import InMemory, Input, open_input
 from eojev.sources.listing import list_images
-from eojev.sources.overlaps import Extent, Overlaps
+from eojev.sources.overlaps import Overlaps
 from eojev.sources.spec import SourceSpec
+from eojev.sources.stacks import is_a_series, pairs_of, series_of, stack_of_each, stacks_of_named
 from eojev.sources.vector_files import read_vectors
+from eojev.sources.vector_objects import vectors_of
 from eojev.sources.vectors import Vectors
 from eojev.sources.viewer import Viewer
-from eojev.sources.views import View, views_of
+from eojev.sources.views import UNNAMED, View, pair_of, refuse_one_picture, views_of
 from eojev.tasks.task import Task
 
 # A few small footprints say little about how bright a scene is.
@@ -31,25 +34,65 @@ PIXELS_SAMPLED_AROUND = 256
 
 
 class SceneSource(Source):
-    def __init__(self, spec: SourceSpec, task: Task, focus: Vectors | None = None) -> None:
-        """`focus` is where the chips will be, if not everywhere. Only that part of a scene is sampled."""
+    def __init__(self, spec: SourceSpec, task: Task) -> None:
         super().__init__(spec, task)
-        inputs = spec.inputs if spec.names else list_images(spec.inputs).values()
-        self.aoi = read_vectors(spec.aoi) if spec.aoi else None
-        products = [open_input(each) for each in progress(inputs, "Opening scenes", delay=2)]
-        views = views_of(spec, task)
-        area = _area_to_sample(self.aoi or focus, products)
+        by_source = _products_by_source(spec)
+        products = [product for own in by_source.values() for product in own]
+        self.aoi = _opened(spec.aoi, products[0])
+        self.footprints = _opened(spec.footprints, products[0])
+        area = _area_to_sample(self.aoi or self.footprints, products)
         if spec.names:
-            self.stacks = [_stack_of_named(dict(zip(spec.names, products, strict=True)), views, area)]
-            self.viewer = Viewer(spec, views, {"": self.stacks[0].scenes})
+            views = views_of(spec, task)
+            self.stacks = stacks_of_named(by_source, views, area)
         else:
-            self.stacks = _stack_of_each(products, views, area)
-            self.viewer = Viewer(spec, views, {stack.name: stack.scenes for stack in self.stacks})
+            views, self.stacks = self._unnamed(products, area)
+        refuse_one_picture(task, len(views))
+        is_one_named = bool(spec.names) and not self.is_a_series
+        self.viewer = Viewer(
+            spec, task, views, {"" if is_one_named else each.name: each.scenes for each in self.stacks}
+        )
         self.crs = _shared_crs(self.stacks)
-        self.overlaps = Overlaps([Extent(stack.name, stack.grid, stack.dates) for stack in self.stacks])
+        self.overlaps = Overlaps([stack.extent for stack in self.stacks])
         for stack in self.stacks:
-            if spec.max_cloud is not None and not any(scene.cloud_band for scene in stack.scenes):
-                raise InputError(f"--max-cloud needs a cloud mask, and {stack.name} has no band SCL, QA_PIXEL or Fmask")
+            self._check(stack)
+
+    @property
+    def is_a_series(self) -> bool:
+        return self.stacks[0].date is not None
+
+    def _unnamed(self, products: Sequence[Product], area: GeoBox | None) -> tuple[list[View], list[SceneStack]]:
+        spec, task = self.spec, self.task
+        may_be_a_series = spec.aligns_dates and (len(products) > 1 or spec.is_a_time_axis)
+        wants_pairs = task.presentation.pairs if spec.pairs is None else spec.pairs
+        if may_be_a_series and wants_pairs:
+            earlier, later = pair_of(task)
+            views = views_of(spec, task, [earlier, later])
+            stacks = stack_of_each(products, views, area)
+            series = series_of(stacks) if spec.is_a_time_axis or is_a_series(stacks) else []
+            if pairs := pairs_of(series, [view.source == earlier for view in views]):
+                return views, pairs
+        if spec.pairs:
+            raise InputError(
+                "--pairs needs two dates or more of one ground. Put each file's date in its name, such as "
+                "a_20230601.tif, or name two (before=a.tif after=b.tif)"
+            )
+        views = views_of(spec, task)
+        stacks = stack_of_each(products, views, area)
+        return views, series_of(stacks) if may_be_a_series and (spec.is_a_time_axis or is_a_series(stacks)) else stacks
+
+    def _check(self, stack: SceneStack) -> None:
+        if self.spec.max_cloud is not None and not any(scene.cloud_band for scene in stack.scenes):
+            raise InputError(f"--max-cloud needs a cloud mask, and {stack.name} has no band SCL, QA_PIXEL or Fmask")
+        first, last = stack.dates[0], stack.dates[-1]
+        if self.task.presentation.goes_by_order and first and last and first > last:
+            raise InputError(f"the task takes the earlier picture first, and {first} comes after {last}")
+
+    def _dates_of(self, stacks: np.ndarray) -> pa.Table:
+        """The attributes of a run through time, for chips that lie in these stacks."""
+        columns = {DATE: [stack.date for stack in self.stacks]}
+        if self.stacks[0].earlier_date:
+            columns[EARLIER_DATE] = [stack.earlier_date for stack in self.stacks]
+        return pa.table(columns).take(stacks)
 
     def _scenes_by_title(self) -> dict[str, Scene]:
         titles = [title for title, _ in self.viewer.renderings]
@@ -77,24 +120,25 @@ class SceneSource(Source):
         return outline if grid.crs == self.crs else in_degrees(outline, grid.crs)
 
 
-def _stack_of_named(products: dict[str, Product], views: Sequence[View], area: GeoBox | None) -> SceneStack:
-    scenes = scenes_of([products[view.source] for view in views], [view.options for view in views], area)
-    for scene in scenes[1:]:
-        _check_same_ground(scenes[0], scene)
-    return SceneStack(" and ".join(products), tuple(scenes))
+def _products_by_source(spec: SourceSpec) -> dict[str, list[Product]]:
+    inputs = defaultdict(list)
+    for name, given in zip(spec.names or [UNNAMED] * len(spec.inputs), spec.inputs, strict=True):
+        inputs[name].append(given)
+    return {
+        name: [open_input(each) for each in progress(list_images(own).values(), "Opening scenes", delay=2)]
+        for name, own in inputs.items()
+    }
 
 
-def _stack_of_each(products: Sequence[Product], views: Sequence[View], area: GeoBox | None) -> list[SceneStack]:
-    shown = [product for product in products for _ in views]
-    options = [view.options for _ in products for view in views]
-    scenes = iter(scenes_of(shown, options, area))
-    return [SceneStack(name, tuple(next(scenes) for _ in views)) for name in _scene_names(products)]
-
-
-def _scene_names(products: Sequence[Product]) -> list[str]:
-    stems = [Path(product.name).stem for product in products]
-    counts = Counter(stems)
-    return [stem if counts[stem] == 1 else f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
+def _opened(geometry: Input | None, imagery: Product) -> Vectors | None:
+    if not isinstance(geometry, InMemory):
+        return read_vectors(geometry) if geometry else None
+    if isinstance(geometry.content, Vectors):
+        return geometry.content
+    crs = imagery.lead.grid.crs
+    if crs is None:
+        raise InputError(f"{geometry.name} cannot be laid over imagery that has no CRS")
+    return vectors_of(geometry.content, geometry.name, crs)
 
 
 def _shared_crs(stacks: Sequence[SceneStack]) -> CRS | None:
@@ -106,13 +150,14 @@ def _shared_crs(stacks: Sequence[SceneStack]) -> CRS | None:
 
 
 def _area_to_sample(focus: Vectors | None, products: Sequence[Product]) -> GeoBox | None:
+    """`focus` is where the chips will be, if not everywhere."""
     if focus is None:
         return None
-    near = []  # each product that has any of the focus, with the bounds of that
-    for product in products:
-        _, shapes = focus.clipped_to(product.lead.grid)
+    near = []  # each grid that has any of the focus, with the bounds of that
+    for grid in dict.fromkeys(product.lead.grid for product in products):
+        _, shapes = focus.clipped_to(grid)
         if len(shapes):
-            near.append((product.lead.grid, shapely.total_bounds(shapes)))
+            near.append((grid, shapely.total_bounds(shapes)))
     if not near:
         raise focus.nothing_overlaps(products[0].name, products[0].lead.grid)
     extents = {tuple(grid.boundingbox) for grid, _ in near}
@@ -120,14 +165,3 @@ def _area_to_sample(focus: Vectors | None, products: Sequence[Product]) -> GeoBo
         return None
     grid, bounds = near[0]
     return grids.cropped_to(grid, shapely.box(*bounds).buffer(PIXELS_SAMPLED_AROUND * grid.transform.a).bounds)
-
-
-def _check_same_ground(first: Scene, other: Scene) -> None:
-    pair = f"{first.product.name} and {other.product.name}"
-    if first.grid.crs is None or other.grid.crs is None:
-        if first.grid != other.grid:
-            raise InputError(f"{pair} cannot be aligned: they need a CRS each, or no CRS and the same size")
-        return
-    outline = shapely.make_valid(grids.outline_on(first.grid, other.grid))
-    if not outline.intersection(grids.outline(other.grid)).area:
-        raise InputError(f"{pair} do not overlap, so they cannot be views of the same ground")

@@ -1,20 +1,24 @@
 """Everything that says which chips a run covers. Small, and enough to open the source again."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeAlias, TypeVar
 
+import pystac
 from odc.geo.geobox import GeoBox
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from d3_runtime import without_secrets
 from eojev.core.errors import InputError, validating_input
-from eojev.core.files import PathLike
+from eojev.imagery.cube_axes import is_cube, time_axis
 from eojev.imagery.grids import pixel_metres
 from eojev.imagery.locations import IMAGE_SUFFIXES, is_remote
 from eojev.imagery.options import BandsLike, RangeLike, RenderOptions
+from eojev.imagery.stac import has_remote_assets
 from eojev.sources.inputs import InMemory, Input, SourceLike, absolute, parse_inputs
+from eojev.sources.vector_objects import AreaLike, VectorsLike, area_within, numbers_in
 
 ALL_VIEWS = ""
 
@@ -40,19 +44,21 @@ class Length(NamedTuple):
         return round(self.amount / size[0]), round(self.amount / size[1])
 
 
-def _parse_length(given: Any) -> Any:
-    if given is None or isinstance(given, list | tuple):
-        return given
+def parse_length(given: LengthLike) -> Length:
     text = str(given).strip().lower()
     if pixels := re.fullmatch(r"(\d+)\s*(px)?", text):
         return Length(int(pixels[1]), in_metres=False)
     if metres := re.fullmatch(r"(\d*\.?\d+)\s*(k?m)", text):
         unit = 1000 if metres[2] == "km" else 1
         return Length(float(metres[1]) * unit, in_metres=True)
-    raise ValueError(f"{given!r} is neither pixels, such as 64, nor metres, such as 640m")
+    raise InputError(f"{given!r} is neither pixels, such as 64, nor metres, such as 640m")
 
 
-OptionalLength = Annotated[Length | None, BeforeValidator(_parse_length)]
+def _typed_or_stored(given: Any) -> Any:
+    return given if given is None or isinstance(given, list | tuple) else parse_length(given)
+
+
+OptionalLength = Annotated[Length | None, BeforeValidator(_typed_or_stored)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -60,12 +66,14 @@ class SourceSpec(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     inputs: tuple[Input, ...]
-    names: tuple[str, ...] = ()  # one for each input, if they are views of the same ground
+    names: tuple[str, ...] = ()  # one for each input, if they are views of the same ground. Several may share one.
     tile: OptionalLength = None
     stride: OptionalLength = None
     margin: OptionalLength = None
-    footprints: str | None = None  # the vector file that users give as `features`
-    aoi: str | None = None
+    footprints: Input | None = None  # what users give as `features`
+    aoi: Input | None = None
+    pairs: bool | None = None  # None leaves it to the task.
+    aligns_dates: bool = False  # Only a stored run that began so keeps each date on a grid of its own.
     min_valid: Share = 0.0
     max_cloud: Share | None = None
     render: dict[str, RenderOptions] = {}  # by view name
@@ -78,9 +86,10 @@ class SourceSpec(BaseModel):
         *,
         tile: LengthLike | None = None,
         stride: LengthLike | None = None,
-        features: PathLike | None = None,
+        features: VectorsLike | None = None,
         margin: LengthLike | None = None,
-        aoi: PathLike | None = None,
+        aoi: AreaLike | None = None,
+        pairs: bool | None = None,
         min_valid: float | None = None,
         max_cloud: float | None = None,
         sensor: ByView[str] = None,
@@ -98,8 +107,10 @@ class SourceSpec(BaseModel):
             "tile": tile,
             "stride": stride,
             "margin": margin,
-            "footprints": absolute(features) if features else None,
-            "aoi": absolute(aoi) if aoi else None,
+            "footprints": _as_input(features, "`features`"),
+            "aoi": _as_input(_with_bounds_as_a_shape(aoi), "the area of interest"),
+            "pairs": pairs,
+            "aligns_dates": True,
             "min_valid": min_valid or 0.0,
             "max_cloud": max_cloud,
             "render": _render_by_view(rendering, names),
@@ -115,7 +126,23 @@ class SourceSpec(BaseModel):
             raise ValueError("--margin goes with --features")
         if self.aoi and not self.cuts_chips:
             raise ValueError("--aoi goes with --tile or --features")
+        if self.pairs and self.names:
+            raise ValueError("--pairs takes the dates of unnamed sources. Named ones are seen together already")
         return self
+
+    @property
+    def distinct_names(self) -> list[str]:
+        return list(dict.fromkeys(self.names))
+
+    @property
+    def objects(self) -> list[Any]:
+        """The inputs that are in memory."""
+        return [each.content for each in self.inputs if isinstance(each, InMemory)]
+
+    @property
+    def is_a_time_axis(self) -> bool:
+        """Whether its one input is a cube that has one."""
+        return len(self.inputs) == 1 and any(is_cube(each) and time_axis(each) for each in self.objects)
 
     @property
     def cuts_chips(self) -> bool:
@@ -128,7 +155,8 @@ class SourceSpec(BaseModel):
 
     @property
     def is_remote(self) -> bool:
-        return any(map(is_remote, self.locations))
+        items = [each for each in self.objects if isinstance(each, pystac.Item)]
+        return any(map(is_remote, self.locations)) or any(map(has_remote_assets, items))
 
     def with_inputs(self, source: SourceLike) -> "SourceSpec":
         """The same options for other imagery."""
@@ -136,11 +164,11 @@ class SourceSpec(BaseModel):
         return self.model_copy(update={"inputs": inputs, "names": names})
 
     def for_storage(self) -> "SourceSpec":
-        """With no access token, and no pixels."""
-        inputs = [without_secrets(each) if isinstance(each, str) else InMemory(each.name) for each in self.inputs]
-        footprints = self.footprints and without_secrets(self.footprints)
-        aoi = self.aoi and without_secrets(self.aoi)
-        return self.model_copy(update={"inputs": tuple(inputs), "footprints": footprints, "aoi": aoi})
+        """With no access token, and nothing of what is in memory but its name."""
+        footprints = self.footprints and _for_storage(self.footprints)
+        aoi = self.aoi and _for_storage(self.aoi)
+        inputs = tuple(map(_for_storage, self.inputs))
+        return self.model_copy(update={"inputs": inputs, "footprints": footprints, "aoi": aoi})
 
     def refuse_to_overwrite(self, path: Path) -> None:
         """An output must not replace a source's file, or an image in a source's folder."""
@@ -148,12 +176,28 @@ class SourceSpec(BaseModel):
         if not target.exists():
             return
         is_image = target.suffix.lower() in IMAGE_SUFFIXES
-        for location in filter(None, (*self.locations, self.footprints, self.aoi)):
+        vector_files = [each for each in (self.footprints, self.aoi) if isinstance(each, str)]
+        for location in (*self.locations, *vector_files):
             without_layer = location if Path(location).exists() else location.partition("#")[0]
             source = Path(without_layer).resolve()
             is_among_its_images = is_image and (target.is_relative_to(source) or target.match(location))
             if target == source or is_among_its_images:
                 raise InputError(f"{path} is part of the source; write to another file")
+
+
+def _as_input(geometry: object, name: str) -> Input | None:
+    if isinstance(geometry, str | os.PathLike):
+        return absolute(geometry) if geometry else None
+    return None if geometry is None else InMemory(name, geometry)
+
+
+def _with_bounds_as_a_shape(area: object) -> object:
+    bounds = numbers_in(area)
+    return area_within(bounds) if bounds else area
+
+
+def _for_storage(given: Input) -> Input:
+    return without_secrets(given) if isinstance(given, str) else InMemory(given.name)
 
 
 def _render_by_view(options: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, RenderOptions]:

@@ -25,15 +25,21 @@ PIXELS_CACHED = 1_500_000  # for each reading thread
 
 class TileSource(SceneSource):
     def __init__(self, spec: SourceSpec, task: Task) -> None:
+        if task.presentation.outline or task.presentation.crop:
+            raise InputError("the task outlines or crops a footprint, such as a building, so it needs --features")
         super().__init__(spec, task)
         self.tilings = [_tiling_of(stack, spec) for stack in self.stacks]
         self._areas = [self.aoi.area_on(stack.grid) if self.aoi else None for stack in self.stacks]
-        self._refuse_too_many()
+        covered = list(map(_where_both, self._areas, (stack.ground for stack in self.stacks)))
+        self._refuse_too_many(covered)
+        cells_of = functools.cache(Tiling.cells)  # All dates of a site have the same.
         self._cells = [
-            _in_reading_order(tiling.cells(area), tiling, stack)
-            for tiling, area, stack in zip(self.tilings, self._areas, self.stacks, strict=True)
+            _in_reading_order(cells_of(tiling, area), tiling, stack)
+            for tiling, area, stack in zip(self.tilings, covered, self.stacks, strict=True)
         ]
         self._starts = np.cumsum([0, *map(len, self._cells)])
+        if self.is_a_series:
+            self.attributes = self._dates_of(np.repeat(np.arange(len(self.stacks)), np.diff(self._starts)))
         self._neighbours = functools.lru_cache(maxsize=16)(self._earlier_neighbours)
         self.chip_metres = grids.side_metres(self.tilings[0].grid, self.tilings[0].size)
 
@@ -55,7 +61,7 @@ class TileSource(SceneSource):
         counted = look.valid & tiling.own_pixels(row, col)
         if area is not None and area.area:
             counted &= _pixels_in(area, look.grid)
-        if len(self.stacks) > 1:
+        if len(self.stacks) > 1 and not self.is_a_series:
             counted = self._without_counted_ground(counted, look.grid, scene)
         shift = tiling.shift_onto_ground(row, col, look.valid)
         return self.viewer.show(chip, look, band_statistics, counted=counted, shift=shift)
@@ -86,8 +92,8 @@ class TileSource(SceneSource):
         others = self.overlaps.earlier_in_its_mosaic(scene)
         return [(other, grids.outline_on(self.stacks[other].grid, self.stacks[scene].grid)) for other in others]
 
-    def _refuse_too_many(self) -> None:
-        count = sum(tiling.rough_count(area) for tiling, area in zip(self.tilings, self._areas, strict=True))
+    def _refuse_too_many(self, areas: list[shapely.Geometry | None]) -> None:
+        count = sum(tiling.rough_count(area) for tiling, area in zip(self.tilings, areas, strict=True))
         if count > MOST_TILES:
             option = "--stride" if self.spec.stride else "--tile"
             raise InputError(
@@ -99,6 +105,13 @@ class TileSource(SceneSource):
         scene = int(np.searchsorted(self._starts, index, side="right")) - 1
         row, col = self._cells[scene][index - self._starts[scene]].tolist()
         return scene, row, col
+
+
+def _where_both(one: shapely.Geometry | None, other: shapely.Geometry | None) -> shapely.Geometry | None:
+    """None is everywhere."""
+    if one is None or other is None:
+        return other if one is None else one
+    return one.intersection(other)
 
 
 def _pixels_in(area: shapely.Geometry, grid: GeoBox) -> np.ndarray:

@@ -49,14 +49,14 @@ def read_vectors(location: str) -> Vectors:
         layer.attributes.validate(full=True)
     except (pa.ArrowException, OSError) as error:
         raise _unreadable(name, error) from None
-    return _checked(name, layer)
+    return checked(name, layer)
 
 
 def vectors_of_spreadsheet(sheet: Spreadsheet) -> Vectors:
-    return _checked(sheet.origin, _layer_of_points(sheet))
+    return checked(sheet.origin, _layer_of_points(sheet))
 
 
-def _checked(name: str, layer: Layer) -> Vectors:
+def checked(name: str, layer: Layer) -> Vectors:
     geometries = shapely.force_2d(layer.geometries)
     geometries[shapely.is_empty(geometries)] = None
     points, owners = shapely.get_coordinates(geometries, return_index=True)
@@ -92,14 +92,13 @@ def _read_layer(path: str, layer: str | None, name: str) -> Layer:
     if suffix in PARQUET_SUFFIXES:
         return _read_parquet(path, name)
     if suffix in SPREADSHEET_SUFFIXES:
-        return _read_points(path, name)
+        return points_of_text(decode_text(fetch_bytes(path), name), name)
     if not is_remote(path) and is_archive(Path(path)):
         return _read_packed(Archive(Path(path)), layer, name)
     return _read_gdal(path, layer, name)
 
 
-def _read_points(path: str, name: str) -> Layer:
-    text = decode_text(fetch_bytes(path), name)
+def points_of_text(text: str, name: str) -> Layer:
     sheet = parse_spreadsheet(name, text, lambda cells: coordinate_columns(cells) is not None)
     if sheet is None:
         raise InputError(f"{name} holds no geometries; a spreadsheet needs the columns latitude and longitude")

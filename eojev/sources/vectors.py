@@ -14,6 +14,7 @@ from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
 from eojev.imagery import grids
 from eojev.imagery.projection import densified, mended, reach_of
+from eojev.sources.attributes import distinct_ids
 
 EDGES_ACROSS_A_GRID = 64
 
@@ -29,13 +30,8 @@ class Vectors:
 
     def ids(self) -> list[str]:
         """The `id` attribute or the format's own ids if they tell the features apart, else their numbers from 0."""
-        columns = [self.attributes[name] for name in self.attributes.column_names if name.casefold() == "id"]
-        for column in (*columns, self.feature_ids):
-            if column is not None and not column.null_count:
-                ids = [str(value) for value in column.to_pylist()]
-                if len(set(ids)) == len(ids):
-                    return ids
-        return [str(number) for number in range(len(self.geometries))]
+        numbers = [str(number) for number in range(len(self.geometries))]
+        return distinct_ids(self.attributes, self.feature_ids) or numbers
 
     def fingerprint(self) -> str:
         shapes = b"".join(blob or b"-" for blob in shapely.to_wkb(self.geometries))

@@ -20,6 +20,7 @@ from eojev.sources.chip import Chip
 from eojev.sources.spec import SourceSpec
 from eojev.sources.views import View
 from eojev.tasks.state import StateWriter
+from eojev.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,12 @@ class Look:
 
 
 class Viewer:
-    def __init__(self, spec: SourceSpec, views: Sequence[View], examples: Mapping[str, Sequence[Scene]]) -> None:
+    def __init__(
+        self, spec: SourceSpec, task: Task, views: Sequence[View], examples: Mapping[str, Sequence[Scene]]
+    ) -> None:
         """`examples` show each way in which the imagery is rendered. Each has a name, and a scene for every view."""
         self.views = views
-        self.state_writer = StateWriter([view.name for view in views])
+        self.state_writer = StateWriter([view.name for view in views], task.presentation)
         self.renderings: list[tuple[str, Rendering]] = []
         self.appearance: dict[str, list[str]] = {}  # each way in which each view is shown
         self._spec = spec
@@ -62,7 +65,7 @@ class Viewer:
                 title = ", ".join(part for part in (name, view.name) if part)
                 self.renderings.append((title, scene.reported(spec.cuts_chips)))
                 seen = self.appearance.get(view.name, [])
-                self.appearance[view.name] = sorted({*seen, scene.rendering.appearance()})
+                self.appearance[view.name] = sorted({*seen, *scene.appearances})
             for feature in self._measured(scenes):
                 band_features.setdefault(feature.name, feature)
         # A file whose bands are unlike these gets no statistics: they would mean something else.

@@ -1,5 +1,6 @@
 """Which pictures the model gets of each chip: one for each named source, or those that the task lists."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,11 @@ from eojev.imagery.options import RenderOptions
 from eojev.sources.spec import ALL_VIEWS, SourceSpec
 from eojev.tasks.task import Task
 
+log = logging.getLogger(__name__)
+
 UNNAMED = ""
+PAIR = ("before", "after")
+EARLIER_WORDS, LATER_WORDS = ("pre", "before", "earl", "old"), ("post", "after", "late", "new")
 
 
 class View(NamedTuple):
@@ -19,12 +24,15 @@ class View(NamedTuple):
 
 def views_of(spec: SourceSpec, task: Task, sources: Sequence[str] | None = None) -> list[View]:
     """`sources` are the names of the imagery at hand, by default those in `spec`."""
-    sources = spec.names if sources is None else sources
+    sources = spec.distinct_names if sources is None else sources
     for_all = task.render.overridden_by(spec.render.get(ALL_VIEWS))
     if not task.views:
-        return [View(name, name, for_all.overridden_by(spec.render.get(name))) for name in sources or [UNNAMED]]
+        names = dict(zip(sources, sources, strict=True)) or {UNNAMED: UNNAMED}
+        if task.presentation.goes_by_order and len(sources) == len(PAIR):
+            names = dict(zip(sorted(sources, key=_lateness), PAIR, strict=True))
+        return [View(name, source, for_all.overridden_by(spec.render.get(source))) for source, name in names.items()]
 
-    wanted = list(dict.fromkeys(view.source for view in task.views.values() if view.source))
+    wanted = _sources_of(task)
     example = " ".join(f"{name}=FILE" for name in wanted) or "one source, without a name"
     # What an unnamed source, and a view without one, stand for.
     default = next(iter(wanted or sources), UNNAMED)
@@ -46,3 +54,28 @@ def views_of(spec: SourceSpec, task: Task, sources: Sequence[str] | None = None)
     if not views:
         raise InputError(f"none of the task's views has its source; it takes {example}")
     return views
+
+
+def pair_of(task: Task) -> Sequence[str]:
+    """What the earlier and the later source of a pair are called."""
+    wanted = _sources_of(task)
+    return sorted(wanted, key=_lateness) if len(wanted) == len(PAIR) else PAIR
+
+
+def refuse_one_picture(task: Task, pictures: int) -> None:
+    if task.presentation.goes_by_order and pictures < len(PAIR):
+        raise InputError("the task compares two pictures of a place: give pre=FILE post=FILE, or several dates of it")
+
+
+def warn_of_no_outline(task: Task) -> None:
+    """For images that are used whole."""
+    if task.presentation.outline:
+        log.warning("The task asks about an outline, which only --features draws. These images must have their own.")
+
+
+def _sources_of(task: Task) -> list[str]:
+    return list(dict.fromkeys(view.source for view in task.views.values() if view.source))
+
+
+def _lateness(source: str) -> int:
+    return source.lower().startswith(LATER_WORDS) - source.lower().startswith(EARLIER_WORDS)

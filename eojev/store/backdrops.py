@@ -13,9 +13,14 @@ from PIL import Image, PngImagePlugin
 from eojev.imagery import grids
 from eojev.imagery.grid_record import GridRecord
 from eojev.sources.base import Source
+from eojev.store.manifest import Manifest
 
 LONGEST_SIDE = 1200
-SCENES_DRAWN = 4
+SCENES_DRAWN, DATES_DRAWN = 4, 12
+
+
+def scenes_drawn(run: Manifest) -> range:
+    return range(min(len(run.scenes), DATES_DRAWN if run.dates else SCENES_DRAWN))
 
 
 @dataclass(frozen=True)

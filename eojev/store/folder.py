@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from eojev.core.errors import RunError
 from eojev.core.files import has_visible_content, locked, replacing, write_text
-from eojev.store.backdrops import SCENES_DRAWN, Backdrop
+from eojev.store.backdrops import DATES_DRAWN, Backdrop
 from eojev.store.features import FeatureStore
 from eojev.store.formats import read_stored
 from eojev.store.manifest import Manifest
@@ -59,6 +59,14 @@ class RunFolder:
         return self.parts_folder / "attributes.parquet"
 
     @property
+    def footprints_file(self) -> Path:
+        return self.parts_folder / "footprints.arrow"
+
+    @property
+    def aoi_file(self) -> Path:
+        return self.parts_folder / "aoi.arrow"
+
+    @property
     def digests_file(self) -> Path:
         return self.parts_folder / "digests.parquet"
 
@@ -90,6 +98,10 @@ class RunFolder:
             raise RunError(f"{self.path} is not a run: it has no manifest.json")
         return read_stored(Manifest, self.manifest_file.read_bytes(), self.manifest_file)
 
+    def manifest_so_far(self) -> Manifest | None:
+        """None for a run that has not begun."""
+        return self.read_manifest() if self.manifest_file.exists() else None
+
     def write_manifest(self, manifest: Manifest) -> None:
         write_text(self.manifest_file, manifest.model_dump_json(indent=1))
         self.parts_folder.mkdir(exist_ok=True)
@@ -119,7 +131,7 @@ class RunFolder:
 
     def read_backdrops(self) -> dict[int, Backdrop]:
         """One that is damaged is left out. The next run draws it again."""
-        files = {scene: self._backdrop_file(scene) for scene in range(SCENES_DRAWN)}
+        files = {scene: self._backdrop_file(scene) for scene in range(DATES_DRAWN)}
         found = {scene: Backdrop(path.read_bytes()) for scene, path in files.items() if path.exists()}
         return {scene: backdrop for scene, backdrop in found.items() if backdrop.is_whole}
 

@@ -30,7 +30,7 @@ def _groupings(rows: pa.Table, manifest: Manifest) -> Iterator[np.ndarray]:
         yield np.array([f"chip {id}" if group is None else f"group {group}" for group, id in pairs])
     if not manifest.scenes:
         return
-    scene = rows["scene"].to_numpy()
+    scene = np.array(manifest.sites)[rows["scene"].fill_null(0).to_numpy()]  # A place is alike at all its dates.
     yield scene
     if manifest.tile:
         corners = np.column_stack([rows["col"].to_numpy(), rows["row"].to_numpy()])

@@ -28,8 +28,9 @@ from eojev.store.identity import (
     model_changes,
 )
 from eojev.store.plan import Plan
+from eojev.tasks.presentation import Presentation
 from eojev.tasks.questions import TaskQuestion, question_changes
-from eojev.tasks.task import TaskView
+from eojev.tasks.task import Task, TaskView
 
 
 class SceneRecord(BaseModel):
@@ -40,6 +41,8 @@ class SceneRecord(BaseModel):
     tile: tuple[int, int] | None = None  # across and down, in pixels
     stride: tuple[int, int] | None = None
     dates: tuple[str | None, ...] = ()  # of each view
+    date: str | None = None  # in a run through time. Of a pair, it is the later.
+    earlier_date: str | None = None
 
     @classmethod
     def of(cls, source: Source, scene: int) -> "SceneRecord":
@@ -51,9 +54,18 @@ class SceneRecord(BaseModel):
             tile=tiling.size if tiling else None,
             stride=tiling.stride if tiling else None,
             dates=stack.dates,
+            date=stack.date,
+            earlier_date=stack.earlier_date,
         )
 
+    @property
+    def title(self) -> str:
+        """Through time, its date or its two dates."""
+        return " to ".join(filter(None, (self.earlier_date, self.date))) or self.name
+
     def describe(self) -> str:
+        if self.date:
+            return self.title
         dates = ", ".join(dict.fromkeys(date for date in self.dates if date))
         return f"{self.name} ({dates})" if dates else self.name
 
@@ -72,6 +84,7 @@ class Manifest(BaseModel):
     questions: dict[str, TaskQuestion]
     render: RenderOptions  # as the task asked
     views: dict[str, TaskView]
+    presentation: Presentation = Presentation()
     source: SourceSpec  # with no access tokens
     fingerprints: dict[str, str]
     renderings: list[tuple[str, Rendering]]  # as decided
@@ -92,6 +105,7 @@ class Manifest(BaseModel):
             questions=dict(source.questions),
             render=source.task.render,
             views=dict(source.task.views),
+            presentation=source.task.presentation,
             source=source.spec.for_storage(),
             fingerprints=source.fingerprints,
             renderings=source.viewer.renderings,
@@ -109,6 +123,21 @@ class Manifest(BaseModel):
     def tile(self) -> tuple[int, int] | None:
         """That of the first scene, in pixels, if the run is tiled."""
         return self.scenes[0].tile if self.scenes else None
+
+    @property
+    def task(self) -> Task:
+        return Task(self.state, self.questions, self.render, self.views, self.presentation)
+
+    @property
+    def dates(self) -> list[str]:
+        """In order. Empty unless the run goes through time."""
+        return sorted({scene.date for scene in self.scenes if scene.date})
+
+    @property
+    def sites(self) -> list[int]:
+        """For each scene, the first that is the same ground at any date."""
+        first: dict[GridRecord, int] = {}
+        return [first.setdefault(each.grid, scene) if each.date else scene for scene, each in enumerate(self.scenes)]
 
     @property
     def view_identities(self) -> list[list[str]]:
@@ -181,6 +210,7 @@ class Manifest(BaseModel):
         yield from arithmetic_changes(self.model, now.model)
         yield from changes("the work done for each chip", str(self.plan), str(now.plan))
         yield from changes("the state", self.state, now.state)
+        yield from self.presentation.differences(now.presentation)
         yield from changes("the list of questions", ", ".join(self.questions), ", ".join(now.questions))
         yield from question_changes(self.questions, now.questions)
         yield from self.source_differences(now)

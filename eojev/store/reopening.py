@@ -9,11 +9,12 @@ from eojev.imagery.options import RenderOptions
 from eojev.imagery.rendering import Rendering
 from eojev.sources.base import Source
 from eojev.sources.chip import Chip
-from eojev.sources.inputs import SourceLike
 from eojev.sources.kinds import open_source
 from eojev.sources.spec import SourceSpec
 from eojev.sources.views import views_of
+from eojev.store.folder import RunFolder
 from eojev.store.manifest import Manifest
+from eojev.store.vector_copies import stored_vectors
 from eojev.tasks.task import Task
 
 
@@ -26,10 +27,11 @@ class Reopened:
     is_rendered_alike: bool
 
     @classmethod
-    def of(cls, manifest: Manifest, moved_to: SourceLike | None = None) -> "Reopened":
-        """The imagery must be unchanged."""
-        spec = manifest.source if moved_to is None else manifest.source.with_inputs(moved_to)
-        task = Task(manifest.state, manifest.questions, manifest.render, manifest.views)
+    def of(cls, manifest: Manifest, spec: SourceSpec, folder: RunFolder) -> "Reopened":
+        """`spec` is the manifest's, with the imagery where it is now. That must be unchanged."""
+        footprints = stored_vectors(spec.footprints, folder.footprints_file)
+        spec = spec.model_copy(update={"footprints": footprints, "aoi": stored_vectors(spec.aoi, folder.aoi_file)})
+        task = manifest.task
         if manifest.pads_with_black:
             spec = _as_recorded(spec, task, manifest)
         source = open_source(spec, task)

@@ -7,6 +7,7 @@ from eojev.core.errors import RunError
 from eojev.sources.base import Source
 from eojev.store.folder import RunFolder
 from eojev.store.table import read_parquet, write_parquet
+from eojev.store.vector_copies import store_vectors
 
 REVISIONS = pa.schema({"name": pa.string(), "revision": pa.string()})
 
@@ -19,7 +20,7 @@ def check_and_record(source: Source, folder: RunFolder, unfinished: np.ndarray) 
         earlier_revisions, earlier_digests = _revisions(folder), folder.read_file_digests()
     for name, revision in source.revisions.items():
         if earlier_revisions.get(name, revision) != revision:
-            raise _changed(folder, f": {name}")
+            raise source_changed(folder, f": {name}")
     if source.chip_digests is not None:
         digests = source.chip_digests.to_pylist()
         if earlier_digests:
@@ -27,6 +28,8 @@ def check_and_record(source: Source, folder: RunFolder, unfinished: np.ndarray) 
         write_parquet(pa.table({"digest": pa.array(digests, pa.string())}), folder.digests_file)
     if revisions := earlier_revisions | source.revisions:
         write_parquet(pa.table([list(revisions), list(revisions.values())], schema=REVISIONS), folder.revisions_file)
+    store_vectors(source.spec.footprints, source.footprints, folder.footprints_file)
+    store_vectors(source.spec.aoi, source.aoi, folder.aoi_file)
     if source.attributes:
         write_parquet(source.attributes, folder.attributes_file)
 
@@ -42,7 +45,7 @@ def _checked_digests(
             changed.append(chip)
     if changed:
         example = source.outline(changed[0]).id
-        raise _changed(folder, f" since {len(changed)} of its chips were answered, such as {example}")
+        raise source_changed(folder, f" since {len(changed)} of its chips were answered, such as {example}")
     return kept
 
 
@@ -52,7 +55,7 @@ def _revisions(folder: RunFolder) -> dict[str, str]:
     return {row["name"]: row["revision"] for row in read_parquet(folder.revisions_file).to_pylist()}
 
 
-def _changed(folder: RunFolder, detail: str) -> RunError:
+def source_changed(folder: RunFolder, detail: str) -> RunError:
     return RunError(
-        f"{folder.path} holds a different run: the source has changed{detail}. Restore the files, or use another folder"
+        f"{folder.path} holds a different run: the source has changed{detail}. Restore it, or use another folder"
     )

@@ -1,4 +1,5 @@
 # Two dates of the same ground: eojev run before=a.tif after=b.tif --tile 64 -t change
+pairs: true
 state: Overhead images of the same place at different dates, the earlier first.
 questions:
   changed:

@@ -90,7 +90,10 @@ def why_unmatched(label: object, question: TaskQuestion) -> str:
     if question.number:
         return f"{label!r} is not a plain number{question.number.describe_limits()}, such as 25 or 1.25"
     if question.codes and _WHOLE_NUMBER.fullmatch(str(label).strip()):
-        return f"{label} is not among the question's codes ({', '.join(str(code) for code, _ in question.codes)})"
+        codes = ", ".join(str(code) for code, _ in question.codes)
+        return (
+            f"{label} is not among the question's codes ({codes}). If a raster has it for no label, list it in ignore"
+        )
     return unknown_name("option", label, option_names(question))
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +23,8 @@ class Quantity:
     unit: str
     edges: tuple[float, ...]  # of the ranges or, for a count, every count that is an option
     is_count: bool = False
+    # Of a count: its last option is "more than" the one before. Not in the repr, which stored digests hold.
+    overflows: bool = field(default=False, repr=False)
 
     @property
     def floor(self) -> float:
@@ -45,7 +47,7 @@ class Quantity:
     def options(self) -> list[str]:
         texts = [number_text(edge) for edge in self.edges]
         if self.is_count:
-            return [*texts[:-1], f"{texts[-1]} or more"]
+            return [*texts[:-1], f"more than {texts[-2]}" if self.overflows else f"{texts[-1]} or more"]
         return [f"{low} to {high} {self.unit}".strip() for low, high in pairwise(texts)]
 
     def borders(self) -> np.ndarray:

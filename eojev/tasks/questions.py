@@ -1,8 +1,8 @@
-"""A task's questions: the engine's three types, and `number`, `after` and `codes` on top of them."""
+"""A task's questions: the engine's three types, and `number`, `after`, `codes` and `ignore` on top of them."""
 
 import graphlib
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -30,6 +30,7 @@ class TaskQuestion(Question):
     number: Quantity | None = None  # The model sees a choice among its ranges.
     after: tuple[str, ...] = ()  # the questions whose answers go into its state
     codes: tuple[tuple[int, str], ...] = ()  # what a reference raster calls each option
+    ignore: tuple[float, ...] = field(default=(), repr=False)  # values of a reference raster that are no label
 
     @property
     def kind(self) -> str:
@@ -95,8 +96,8 @@ def question_changes(before: Questions, after: Questions) -> Iterator[str]:
     for name in before:
         if name not in after:
             continue
-        for field, words in COMPARED_FIELDS.items():
-            was, now = getattr(before[name], field), getattr(after[name], field)
+        for compared, words in COMPARED_FIELDS.items():
+            was, now = getattr(before[name], compared), getattr(after[name], compared)
             if was != now:
                 yield from changes(f"the {words} of question {name!r}", was, now)
                 break
@@ -116,7 +117,9 @@ def _check_references(questions: Questions) -> None:
         for earlier in question.after:
             if earlier not in questions:
                 raise InputError(f"question {name!r}: in after, {unknown_name('question', earlier, questions)}")
-        for _, option in question.codes:
+        for code, option in question.codes:
+            if code in question.ignore:
+                raise InputError(f"question {name!r}: {code} is in both codes and ignore")
             if option not in question.keys:
                 raise InputError(f"question {name!r}: in codes, {unknown_name('option', option, question.keys)}")
     stages(questions)  # refuses a cycle

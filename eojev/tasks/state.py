@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from eojev.imagery.scene import Scene
+from eojev.tasks.presentation import Presentation
 
 log = logging.getLogger(__name__)
 
@@ -15,8 +16,8 @@ _ANY_DATE = r"( \([\d-]+\))?"
 
 
 class StateWriter:
-    def __init__(self, view_names: Sequence[str]) -> None:
-        self._view_names = view_names
+    def __init__(self, view_names: Sequence[str], presentation: Presentation) -> None:
+        self._view_names = view_names if presentation.captions else []
         self._warned_of: set[str] = set()
 
     def write(self, template: str, scenes: Sequence[Scene], pixel_metres: tuple[float, float] | None) -> str:

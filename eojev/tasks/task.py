@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from d3_runtime import RequestError, render_value, unknown_name
-from eojev.core.errors import InputError
+from eojev.core.errors import InputError, validating_input
 from eojev.core.files import PathLike, local_file
 from eojev.imagery.options import RenderOptions
+from eojev.tasks.bundled import BUNDLED
 from eojev.tasks.documents import read_document
+from eojev.tasks.presentation import Presentation
 from eojev.tasks.questions import Questions, parse_task_questions
 
-BUNDLED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
-KEYS = ("state", "render", "views", "questions")
+KEYS = ("state", "render", "views", "questions", *Presentation.model_fields)
 LABEL_FILE_COLUMNS = ("id", "draw", "chip_key")
 VIEWS_EXAMPLE = "views maps names to renderings, such as {infrared: {bands: [nir, red, green]}}"
 
@@ -35,6 +36,7 @@ class Task:
     questions: Questions = field(default_factory=dict)
     render: RenderOptions = field(default_factory=RenderOptions)
     views: Mapping[str, TaskView] = field(default_factory=dict)
+    presentation: Presentation = field(default_factory=Presentation)
 
     @classmethod
     def load(cls, task: "TaskLike | None") -> "Task":
@@ -86,7 +88,9 @@ def _parse(raw: Any) -> Task:
     if not isinstance(written_views, Mapping):
         raise InputError(VIEWS_EXAMPLE)
     views = {str(name): _parse_view(name, view) for name, view in written_views.items()}
-    return Task(render_value(raw.get("state")), questions, RenderOptions.parse(dict(render)), views)
+    with validating_input():
+        presentation = Presentation(**{key: raw[key] for key in Presentation.model_fields if raw.get(key) is not None})
+    return Task(render_value(raw.get("state")), questions, RenderOptions.parse(dict(render)), views, presentation)
 
 
 def _parse_view(name: str, raw: Any) -> TaskView:

@@ -37,11 +37,13 @@ def _or_say(message: str) -> WrapValidator:
 Earlier = Annotated[list[str] | str | None, _or_say("must be a list of the ids of other questions")]
 Codes = Annotated[dict[NonNegativeInt, Any] | None, _or_say("must map whole numbers to options, as in {40: cropland}")]
 Numbers = Annotated[list[FiniteFloat] | None, _or_say("must be a list of finite numbers")]
+Ignored = Annotated[list[FiniteFloat] | FiniteFloat | None, _or_say("must be a list of numbers, such as [0, 255]")]
 
 
 class _Written(BaseModel):
     instructions: Any = None
     after: Earlier = None
+    ignore: Ignored = None
 
     @model_validator(mode="before")
     @classmethod
@@ -54,7 +56,8 @@ class _Written(BaseModel):
     def task_fields(self) -> dict[str, Any]:
         """What a `TaskQuestion` has beyond the engine's question."""
         names = [self.after] if isinstance(self.after, str) else self.after or []
-        return {"after": tuple(dict.fromkeys(names))}
+        ignored = [self.ignore] if isinstance(self.ignore, float) else self.ignore or []
+        return {"after": tuple(dict.fromkeys(names)), "ignore": tuple(ignored)}
 
 
 class WrittenOptions(_Written):
@@ -78,6 +81,7 @@ class WrittenNumber(_Written):
     unit: Any = None
     edges: Numbers = None
     counts: Numbers = None
+    overflow: bool = False
 
     @model_validator(mode="after")
     def _makes_options(self) -> Self:
@@ -88,9 +92,11 @@ class WrittenNumber(_Written):
                 raise ValueError(f"the numbers must rise, but {high:g} comes after {low:g}")
         if self.edges is not None and len(self.edges) < 3:
             raise ValueError("edges needs three numbers or more, to make two ranges")
+        if self.overflow and self.counts is None:
+            raise ValueError("overflow goes with counts")
         if self.counts is not None:
             are_two_whole_numbers = len(self.counts) == 2 and all(map(float.is_integer, self.counts))
-            if not are_two_whole_numbers or self.counts[1] - self.counts[0] >= MAX_OPTIONS:
+            if not are_two_whole_numbers or self.counts[1] - self.counts[0] + self.overflow >= MAX_OPTIONS:
                 raise ValueError(f"counts is the lowest and the highest whole number, under {MAX_OPTIONS} apart")
         return self
 
@@ -99,7 +105,8 @@ class WrittenNumber(_Written):
         unit = str(self.unit or "").strip()
         if self.counts:
             lowest, highest = map(int, self.counts)
-            return Quantity(unit, tuple(map(float, range(lowest, highest + 1))), is_count=True)
+            counts = range(lowest, highest + 1 + self.overflow)
+            return Quantity(unit, tuple(map(float, counts)), is_count=True, overflows=self.overflow)
         return Quantity(unit, tuple(self.edges or ()))
 
     def for_the_engine(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from eojev.imagery.options import BandsLike, RangeLike
 from eojev.labels.reading import LabelsLike
 from eojev.sources.inputs import SourceLike
 from eojev.sources.spec import ByView, LengthLike, SourceSpec
+from eojev.sources.vector_objects import AreaLike, VectorsLike
 from eojev.store.identity import ModelIdentity, Models
 from eojev.tasks.task import Task, TaskLike
 from eojev.training.data import TrainingData
@@ -56,9 +57,10 @@ def adapt(
     seed: int = USUAL.seed,
     tile: LengthLike | None = None,
     stride: LengthLike | None = None,
-    features: PathLike | None = None,
+    features: VectorsLike | None = None,
     margin: LengthLike | None = None,
-    aoi: PathLike | None = None,
+    aoi: AreaLike | None = None,
+    pairs: bool | None = None,
     min_valid: float | None = None,
     max_cloud: float | None = None,
     sensor: ByView[str] = None,
@@ -97,6 +99,7 @@ def adapt(
         features: As for `eojev.run`.
         margin: As for `eojev.run`.
         aoi: As for `eojev.run`.
+        pairs: As for `eojev.run`.
         min_valid: As for `eojev.run`.
         max_cloud: As for `eojev.run`.
         sensor: As for `eojev.run`.
@@ -126,6 +129,7 @@ def adapt(
         features=features,
         margin=margin,
         aoi=aoi,
+        pairs=pairs,
         min_valid=min_valid,
         max_cloud=max_cloud,
         sensor=sensor,
@@ -146,6 +150,8 @@ def adapt(
         saved = folder.saved()
         if saved and saved.data.pads_with_black:  # Other pictures would give another split, halfway through.
             spec = spec.model_copy(update={"pads_with_black": True})
+        if saved:
+            spec = spec.model_copy(update={"aligns_dates": saved.data.source.aligns_dates})
         data = TrainingData.read(spec, Task.load(task), labels, validation, replay, recipe)
         data.announce(recipe)
         if accelerator.is_main_process:

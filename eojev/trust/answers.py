@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from eojev.labels.columns import BIASED_DRAWS, truth_of
 from eojev.overlays.head import Head
 from eojev.overlays.view import RunView
+from eojev.sources.attributes import DATE
 from eojev.store.table import of_question, option_numbers, probability_matrix
 from eojev.tasks.questions import TaskQuestion
 
@@ -44,6 +45,10 @@ class Answers:
 
     def where(self, mask: np.ndarray) -> "Answers":
         return self if mask.all() else replace(self, rows=self.rows.filter(mask))
+
+    def on(self, date: str) -> "Answers":
+        tables = (self.rows, self.trained, self.near_training)
+        return Answers(self.name, self.question, *(table.filter(pc.field(DATE) == date) for table in tables))
 
     @property
     def is_labelled(self) -> np.ndarray:

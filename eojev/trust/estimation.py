@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from eojev.core.errors import InputError, RunError
-from eojev.labels.columns import CANT_TELL
+from eojev.labels.columns import CANT_TELL, is_drawn_at_random
 from eojev.labels.reading import LabelsLike, relabelled
 from eojev.overlays.view import RunView
 from eojev.results.opening import RunLike, open_run
@@ -46,12 +46,17 @@ class Layout(NamedTuple):
         """Refuses a run whose totals would count ground twice."""
         if not run.tile:
             return cls(is_tiled=False, chips_overlap=False)
+        has_a_stride = any(scene.stride != scene.tile for scene in run.scenes)
+        if run.dates:
+            return cls(is_tiled=True, chips_overlap=has_a_stride)
         overlaps = run.overlaps()
-        overlaps.refuse_two_dates("For totals, run each into its own folder")
+        if overlaps.has_two_dates():
+            raise RunError("the run has two dates of one ground on grids of their own; run them again in a new folder")
+        overlaps.refuse_unclear_dates()
         is_a_mosaic = overlaps.has_a_mosaic()
         if is_a_mosaic and run.pads_with_black:
             raise RunError("the run counted the overlap of its scenes twice; its `eojev run` command mends that")
-        return cls(is_tiled=True, chips_overlap=is_a_mosaic or any(scene.stride != scene.tile for scene in run.scenes))
+        return cls(is_tiled=True, chips_overlap=is_a_mosaic or has_a_stride)
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ def estimate(
     """Estimate, for each audited question, the chips and area of each class, or a number's mean and total.
 
     Each figure is `{"mapped", "estimate", "low", "high"}`: what the answers say, and what the audit makes of that.
+    In a run through time, a question has all of them for each of its `"dates"`.
 
     Args:
         run: Results, or a run's folder.
@@ -91,7 +97,8 @@ def estimate(
         if answers.has_own_wording.any():
             log.warning("%s has no totals, since its rows word it in their own ways.", name)
             continue
-        estimates[name] = totals_of(view, answers, layout, confidence, assume_random)
+        totals = _totals_by_date if view.manifest.dates else totals_of
+        estimates[name] = totals(view, answers, layout, confidence, assume_random)
     if not estimates:
         raise InputError("no chip that can be counted has a label; draw some with `eojev review --random N`")
     if skipped := [f"{count:,} {status}" for status, count in view.statuses().items() if status != "ok"]:
@@ -113,6 +120,29 @@ def totals_of(
     quantity = answers.question.number
     figures = _of_number(evidence, quantity, layout) if quantity else _of_classes(evidence)
     return {"labels": int(audit.sum()), "chips": len(answers.rows) + len(answers.trained)} | figures
+
+
+def _totals_by_date(
+    view: RunView, answers: Answers, layout: Layout, confidence: float, assume_random: bool
+) -> dict[str, Any]:
+    """The part of a random sample that falls on one date is a random sample of that date."""
+    fewest = FEWEST_NUMBERS if answers.question.number else 1
+    by_date, too_few = {}, []
+    for date in view.manifest.dates:
+        own = answers.on(date)
+        audited = own.is_labelled & ~np.isnan(own.truth()) if answers.question.number else own.is_labelled
+        could_be_drawn = ~own.is_biased if assume_random or audited.all() else is_drawn_at_random(own.rows)
+        if np.count_nonzero(audited & could_be_drawn) >= min(fewest, max(1, len(own.rows))):
+            by_date[date] = totals_of(view, own, layout, confidence, assume_random)
+        else:
+            too_few.append(date)
+    if not by_date:
+        random_sample(answers, assume_random)  # raises if that is because of how the labels were drawn
+        raise InputError(f"a total of {answers.name!r} takes at least {fewest} random labels of one date")
+    if too_few:
+        log.warning("%s has no totals for %s, which have too few random labels.", answers.name, ", ".join(too_few))
+    sums = {key: sum(totals[key] for totals in by_date.values()) for key in ("labels", "chips")}
+    return sums | {"dates": by_date}
 
 
 def _of_classes(evidence: Evidence) -> dict[str, Any]:

@@ -80,9 +80,9 @@ class Findings:
 
     @cached_property
     def totals(self) -> dict[str, Any]:
-        """As `estimate` gives them. Empty where it would refuse."""
+        """As `estimate` gives them. Empty where it would refuse, and where each date has its own."""
         answers = Answers.to_count(self.view, self.table, self.judged.name)
-        if answers.has_own_wording.any():
+        if answers.has_own_wording.any() or len(self.view.manifest.dates) > 1:
             return {}
         try:
             self.view.refuse_unfinished()

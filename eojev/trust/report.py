@@ -36,13 +36,13 @@ def write_report(
     moved_to: SourceLike | None,
 ) -> None:
     try:
-        imagery = Reopened.of(view.manifest, moved_to)
+        imagery = view.reopened(moved_to)
     except DecisionError as error:
         log.warning("The report shows no chips (%s). --source says where the imagery is now.", error)
         imagery = None
     sections = [_section(each, metrics[each.judged.name], imagery) for each in findings]
     models = " and ".join(dict.fromkeys(str(each) for each in view.manifest.models if each))
-    write_page("report.html", path, run=view.path.resolve().name, model=models or "none", sections=sections)
+    write_page("report.html", path, run=view.title, model=models or "none", sections=sections)
 
 
 def _section(findings: Findings, metrics: Metrics, imagery: Reopened | None) -> dict[str, Any]:

@@ -61,16 +61,6 @@ def test_scenes_of_two_zones_share_theirs_too(tmp_path):
     assert area_of(chips) == pytest.approx(abs(expected), rel=0.015)
 
 
-def test_two_dates_keep_their_own_areas_and_are_not_added_up(tmp_path):
-    dates = [write_raster(tmp_path / f"{year}0601.tif", ground(64, 64)) for year in (2021, 2022)]
-    results = eojev.run(dates, TASK, model=ChannelModel(), out=tmp_path / "run", tile=64)
-    assert results.table["area_m2"].to_pylist() == [640**2] * 2
-    with pytest.raises(DecisionError, match="two dates of the same ground"):
-        eojev.estimate(results, {"20210601/r0_c0": "red", "20220601/r0_c0": "red"})
-    with pytest.raises(DecisionError, match="two dates of the same ground"):
-        chips_of(dates, features=write_vector(tmp_path / "f.gpkg", [pixel_box(5, 5, 9, 9)]))
-
-
 def test_a_footprint_has_the_area_that_is_imaged(tmp_path):
     pixels = ground()
     pixels[..., :20] = 0
@@ -129,12 +119,9 @@ def test_an_absurd_number_of_chips_is_refused_but_not_a_small_area_of_them(tmp_p
     assert len(chips_of(scene, tile=64, stride=1, aoi=small)) == 4
 
 
-@pytest.mark.parametrize(
-    ("names", "message"), [(["farm_2021", "farm_2022"], "are two dates"), (["a", "b"], "may be two")]
-)
-def test_scenes_of_one_extent_are_not_taken_for_a_mosaic_unseen(tmp_path, names, message):
-    scenes = [write_raster(tmp_path / f"{name}.tif", ground()) for name in names]
-    with pytest.raises(DecisionError, match=message):
+def test_scenes_of_one_extent_are_not_taken_for_a_mosaic_unseen(tmp_path):
+    scenes = [write_raster(tmp_path / f"{name}.tif", ground()) for name in "ab"]
+    with pytest.raises(DecisionError, match="may be two dates"):
         chips_of(scenes, features=write_vector(tmp_path / "f.gpkg", [pixel_box(5, 5, 9, 9)]))
 
 

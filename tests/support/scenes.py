@@ -1,11 +1,13 @@
 """Small rasters, vector files and label files."""
 
 import csv
+import datetime
 import tarfile
 import zipfile
 
 import geopandas
 import numpy as np
+import pystac
 import rasterio
 import rasterio.shutil
 import scipy.io
@@ -123,3 +125,24 @@ def write_netcdf(path, variables, transform=NORTH_UP, crs=UTM, dates=0):
 def write_vrt(path, source):
     rasterio.shutil.copy(source, path, driver="VRT")
     return path
+
+
+def seen(chips):
+    """All that a run would record of them."""
+    fields = ("id", "status", "digest", "valid_fraction", "area_m2", "geometry", "state", "labels")
+    return [{field: getattr(chip, field) for field in fields} for chip in chips]
+
+
+def stac_item(path, date, **properties):
+    """With an asset for each of `path`'s files, if that is a dict by band."""
+    assets = path if isinstance(path, dict) else {"visual": path}
+    first = next(iter(assets.values()))
+    with rasterio.open(first) as file:
+        place = {"proj:shape": file.shape, "proj:transform": file.transform[:6], "proj:epsg": file.crs.to_epsg()}
+        outline = in_degrees(shapely.box(*file.bounds), file.crs)
+    when = datetime.datetime.fromisoformat(f"{date}T10:00Z")
+    item = pystac.Item(first.stem, outline.__geo_interface__, list(outline.bounds), when, place | properties)
+    item.stac_extensions = ["https://stac-extensions.github.io/projection/v1.1.0/schema.json"]
+    for key, file in assets.items():
+        item.add_asset(key, pystac.Asset(str(file), media_type=pystac.MediaType.GEOTIFF, roles=["data"]))
+    return item

@@ -1,0 +1,139 @@
+"""The runs that one head learns from, as one set of chips."""
+
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eojev.core.differences import changes, indented
+from eojev.core.errors import InputError
+from eojev.core.features import FeatureSpec
+from eojev.overlays.binding import Binding
+from eojev.overlays.training_ground import NO_WINDOWS, windows_of
+from eojev.overlays.view import RunView
+from eojev.store.features import FeaturePart, FeatureStore
+from eojev.store.groups import groups_of
+from eojev.store.identity import encoder_changes, model_changes
+from eojev.store.manifest import Manifest, feature_changes
+from eojev.store.table import SCHEMA
+from eojev.tasks.questions import TaskQuestion
+
+SHARED_COLUMNS = [name for name in SCHEMA.names if name != "geometry"]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Each run's chips are numbered on from those of the run before. A pool of one run is that run."""
+
+    views: Sequence[RunView]
+
+    def __post_init__(self) -> None:
+        first, *others = self.views
+        for other in others:
+            if differences := indented(_differences(first, other)):
+                raise InputError(f"one head cannot learn from both {first.title} and {other.title}:{differences}")
+
+    @property
+    def questions(self) -> dict[str, TaskQuestion]:
+        return self.views[0].questions
+
+    @cached_property
+    def table(self) -> pa.Table:
+        return self.joined([view.table for view in self.views])
+
+    @cached_property
+    def model_rows(self) -> pa.Table:
+        """With nothing laid over them."""
+        return self.joined([view.parts.rows for view in self.views])
+
+    @cached_property
+    def features(self) -> FeatureStore:
+        """Those that all of the runs have."""
+        first, *others = stores = [view.parts.features for view in self.views]
+        if not others:
+            return first
+        specs = [spec for spec, size in first.sizes.items() if all(each.sizes.get(spec) == size for each in others)]
+        starts = zip(stores, self._starts, strict=False)
+        return FeatureStore(
+            specs, [functools.partial(_part_from, start, part) for own, start in starts for part in own.parts]
+        )
+
+    def joined(self, tables: Sequence[pa.Table]) -> pa.Table:
+        """From a table for each run, with a column `chip`."""
+        if len(tables) == 1:
+            return tables[0]
+        shared = [name for name in tables[0].column_names if name in SHARED_COLUMNS]
+        return pa.concat_tables(map(_numbered_from, self._starts, (table.select(shared) for table in tables)))
+
+    def binding(self, questions: Collection[str]) -> Binding:
+        first, *others = (Binding.of(view.manifest, view.table, questions) for view in self.views)
+        return first.widened_by(others)
+
+    def groups_of(self, rows: pa.Table, fewest: int) -> np.ndarray:
+        """Of chips that resemble each other. With enough runs, each is one."""
+        found, first_unused = np.zeros(len(rows), int), 0
+        for view, is_own, own_rows in self._by_run(rows):
+            own = (
+                np.zeros(len(own_rows), int)
+                if len(self.views) >= fewest
+                else groups_of(own_rows, view.manifest, fewest)
+            )
+            found[is_own] = first_unused + own
+            first_unused += own.max() + 1
+        return found
+
+    def windows_of(self, rows: pa.Table) -> np.ndarray:
+        """NaN for a chip that is not cut from a scene."""
+        found = np.full((len(rows), NO_WINDOWS.shape[1]), np.nan)
+        for view, is_own, own_rows in self._by_run(rows):
+            if len(windows := windows_of(own_rows, view.manifest)):
+                found[is_own] = windows
+        return found
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.cumsum([0, *(view.manifest.chips for view in self.views)])
+
+    def _by_run(self, rows: pa.Table) -> Iterator[tuple[RunView, np.ndarray, pa.Table]]:
+        """Each run that has any of `rows`, which of them those are, and its own rows for their chips."""
+        if len(self.views) == 1:
+            yield self.views[0], np.ones(len(rows), bool), rows
+            return
+        chips = rows["chip"].to_numpy()
+        for view, start, end in zip(self.views, self._starts, self._starts[1:], strict=False):
+            is_own = (start <= chips) & (chips < end)
+            if is_own.any():
+                positions = pc.index_in(pa.array(chips[is_own] - start), view.table["chip"].combine_chunks())
+                yield view, is_own, view.table.take(positions)
+
+
+def _differences(first: RunView, other: RunView) -> Iterator[str]:
+    one, two = first.manifest, other.manifest
+    yield from changes("the questions", ", ".join(sorted(one.questions)), ", ".join(sorted(two.questions)))
+    # One way round is enough, since a run of several renderings or sizes may hold those of the other.
+    if _misfits(other, one):
+        yield from _misfits(first, two)
+    yield from encoder_changes(one.encoder, two.encoder)
+    of_networks = [{spec for spec in view.parts.features.sizes if spec.is_from_a_network} for view in (first, other)]
+    if any(of_networks) and not set.intersection(*of_networks):
+        yield from model_changes(one.model, two.model)
+        yield from feature_changes(*of_networks)
+        yield "they share no features of a model or an encoder; run both with the same --model, --encoder and --fast"
+
+
+def _misfits(view: RunView, run: Manifest) -> list[str]:
+    """Of a head that is taught on `view`."""
+    binding = Binding.of(view.manifest, view.table, view.questions)
+    return list(binding.trusting_pictures_for(run).differences(run))
+
+
+def _numbered_from(start: int, table: pa.Table) -> pa.Table:
+    return table.set_column(table.column_names.index("chip"), "chip", pc.add(table["chip"], start))
+
+
+def _part_from(start: int, part: FeaturePart, specs: Collection[FeatureSpec]) -> pa.Table:
+    return _numbered_from(start, part(specs))
