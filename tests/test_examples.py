@@ -1,6 +1,7 @@
 """The examples and the packaged product, as a user runs them."""
 
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -34,6 +35,16 @@ def test_the_notebook_runs_and_maps_the_forest(tmp_path):
     assert any("data:image/png" in html for html in shown)
     answers = eojev.open_run(tmp_path / "notebook-run").to_pandas().set_index("id")["answer"]
     assert list(answers[["r2_c16", "r10_c6"]]) == ["forest", "open land"]
+
+
+def test_the_notebook_of_dates_maps_each_and_leaves_no_file(tmp_path):
+    shutil.copytree(ROOT / "examples/finland", tmp_path / "finland")
+    notebook = nbformat.read(ROOT / "examples/through_time.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_code_cell('print(*maps["cover"][:, 3, 1].astype(int).to_numpy())'))
+    nbclient.NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    # A tile with no label: bare in May, green in July, and under cloud in August.
+    assert notebook.cells[-1].outputs[0].text == "0 1 5\n"
+    assert [file.name for file in tmp_path.iterdir()] == ["finland"]
 
 
 def test_the_auto_accept_script_agrees_with_the_run(checkpoint, model, tmp_path):

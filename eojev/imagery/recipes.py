@@ -6,6 +6,7 @@ and a change in brightness between two dates disappears.
 
 import logging
 import math
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -101,13 +102,16 @@ def kind_of(product: Product) -> Hashable:
 
 def report(named: Sequence[tuple[str, Rendering]]) -> None:
     """Tell the user what the model will see."""
-    names_by_recipe = defaultdict(list)
+    alike = defaultdict(list)
     for name, rendering in named:
-        is_notable = rendering.reasons or not rendering.is_untouched
-        names_by_recipe[logging.WARNING if is_notable else logging.INFO, rendering.describe()].append(name)
-    for (level, recipe), names in names_by_recipe.items():
+        # Each date of a series has its own darkest value to report, and they are too many for a line each.
+        reasons = tuple(re.sub(r"down to -?\d+", "", reason) for reason in rendering.reasons)
+        alike[rendering.model_copy(update={"reasons": reasons}).describe()].append((name, rendering))
+    for own in alike.values():
+        names, (rendering, *_) = zip(*own, strict=True)
+        level = logging.WARNING if rendering.reasons or not rendering.is_untouched else logging.INFO
         others = f" and {len(names) - SOURCES_NAMED:,} more" if len(names) > SOURCES_NAMED else ""
-        log.log(level, "%s%s: %s", "; ".join(names[:SOURCES_NAMED]), others, recipe)
+        log.log(level, "%s%s: %s", "; ".join(names[:SOURCES_NAMED]), others, rendering.describe())
     if not all(rendering.looks_like_a_photo for _, rendering in named):
         log.warning("EO-Jev was trained on true-colour images only. Check its answers on radar and false colour.")
 

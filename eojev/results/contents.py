@@ -1,11 +1,12 @@
 """What lies behind a run's answers: its chips' features, and their pictures."""
 
 import io
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow.compute as pc
-from PIL import Image
+from PIL import Image, ImageOps
 
 from d3_runtime import unknown_name
 from eojev.core.errors import InputError
@@ -15,7 +16,7 @@ from eojev.store.reopening import Reopened
 if TYPE_CHECKING:
     import pandas
 
-TALLEST_PICTURE = 1200  # in a notebook
+SHORTEST_PICTURE, TALLEST_PICTURE = 192, 1200  # in a notebook
 
 
 class Pictures(list[Image.Image]):
@@ -27,7 +28,9 @@ class Pictures(list[Image.Image]):
         if not self:
             return None
         file = io.BytesIO()
-        Image.fromarray(side_by_side(self, TALLEST_PICTURE)).save(file, "png")
+        zoom = math.ceil(SHORTEST_PICTURE / max(image.height for image in self))
+        enlarged = [ImageOps.scale(image, zoom, Image.Resampling.NEAREST) for image in self]
+        Image.fromarray(side_by_side(enlarged, TALLEST_PICTURE)).save(file, "png")
         return file.getvalue()
 
 
