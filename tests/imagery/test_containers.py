@@ -114,7 +114,7 @@ def test_netcdf_in_degrees_and_through_time(tmp_path):
     (chip,) = chips_of(write_netcdf(tmp_path / "a.nc", variables, degrees, crs=None, dates=1), range=(0, 255))
     assert np.array_equal(chip.images[0], RGB.transpose(1, 2, 0))
     assert chip.geometry.bounds == pytest.approx((15, 60 - SIDE * 1e-4, 15 + SIDE * 1e-4, 60))
-    with pytest.raises(DecisionError, match="several dates"):
+    with pytest.raises(DecisionError, match="time axis with no dates"):
         eojev.read(write_netcdf(tmp_path / "b.nc", variables, dates=2))
 
 
