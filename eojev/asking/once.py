@@ -8,7 +8,7 @@ from eojev.imagery.grids import pixel_metres
 from eojev.imagery.whole import open_scenes, warn_if_shrunk, whole_picture
 from eojev.sources.chip import Chip
 from eojev.sources.spec import SourceSpec
-from eojev.sources.views import refuse_one_picture, views_of, warn_of_no_outline
+from eojev.sources.views import check_two_pictures, views_of, warn_of_no_outline
 from eojev.tasks.quantity import UNCALIBRATED
 from eojev.tasks.state import StateWriter
 from eojev.tasks.task import Task
@@ -21,7 +21,7 @@ def chip_of(spec: SourceSpec, task: Task) -> Chip:
     else:  # Each image is shown in every view.
         locations = [location for location in spec.locations for _ in views]
         views = views * len(spec.locations)
-    refuse_one_picture(task, len(views))
+    check_two_pictures(spec, task, len(views))
     warn_of_no_outline(task)
     scenes = open_scenes(locations, [view.options for view in views])
     for scene in scenes:

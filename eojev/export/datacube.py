@@ -43,6 +43,8 @@ class OnGrid:
         dates = view.manifest.dates
         if len(set(view.manifest.sites)) > 1 and not all(scene.grid.crs for scene in view.manifest.scenes):
             raise InputError("the run's scenes have no CRS, so they share no grid; use to_pandas")
+        if not dates:
+            view.manifest.overlaps().refuse_several_times()
         for name in view.questions:
             found = [(record, TiledRows.of(view, name, scene)) for scene, record in enumerate(view.manifest.scenes)]
             self._rows[name] = [(dates.index(each.date) if each.date else 0, rows) for each, rows in found if rows]

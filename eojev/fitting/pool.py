@@ -1,9 +1,12 @@
 """The runs that one head learns from, as one set of chips."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +18,15 @@ from eojev.core.features import FeatureSpec
 from eojev.overlays.binding import Binding
 from eojev.overlays.training_ground import NO_WINDOWS, windows_of
 from eojev.overlays.view import RunView
+from eojev.sources.attributes import FOOTPRINT_ID
 from eojev.store.features import FeaturePart, FeatureStore
 from eojev.store.groups import groups_of
 from eojev.store.identity import encoder_changes, model_changes
-from eojev.store.manifest import Manifest, feature_changes
+from eojev.store.manifest import feature_changes
 from eojev.store.table import SCHEMA
 from eojev.tasks.questions import TaskQuestion
 
+GROUPED_BY = ("id", "group_id", FOOTPRINT_ID, "scene", "row", "col", "digest", "geometry")
 SHARED_COLUMNS = [name for name in SCHEMA.names if name != "geometry"]
 
 
@@ -32,10 +37,12 @@ class Pool:
     views: Sequence[RunView]
 
     def __post_init__(self) -> None:
-        first, *others = self.views
-        for other in others:
-            if differences := indented(_differences(first, other)):
-                raise InputError(f"one head cannot learn from both {first.title} and {other.title}:{differences}")
+        if len(self.views) == 1:
+            return
+        runs = [_Run(view, Binding.of(view.manifest, view.table, view.questions)) for view in self.views]
+        for (at, one), (other_at, other) in combinations(enumerate(runs, 1), 2):
+            if differences := indented(_differences(one, other)):
+                raise InputError(f"one head cannot learn from both run {at} and run {other_at}:{differences}")
 
     @property
     def questions(self) -> dict[str, TaskQuestion]:
@@ -57,10 +64,10 @@ class Pool:
         if not others:
             return first
         specs = [spec for spec, size in first.sizes.items() if all(each.sizes.get(spec) == size for each in others)]
-        starts = zip(stores, self._starts, strict=False)
-        return FeatureStore(
-            specs, [functools.partial(_part_from, start, part) for own, start in starts for part in own.parts]
-        )
+        parts: list[FeaturePart] = []
+        for store, start in zip(stores, self._starts, strict=False):
+            parts += [functools.partial(_part_from, start, part) for part in store.parts]
+        return FeatureStore(specs, parts)
 
     def joined(self, tables: Sequence[pa.Table]) -> pa.Table:
         """From a table for each run, with a column `chip`."""
@@ -74,16 +81,21 @@ class Pool:
         return first.widened_by(others)
 
     def groups_of(self, rows: pa.Table, fewest: int) -> np.ndarray:
-        """Of chips that resemble each other. With enough runs, each is one."""
-        found, first_unused = np.zeros(len(rows), int), 0
+        """Of chips that resemble each other. Runs on one grid are one ground, and with enough of those, each is one."""
+        by_ground = defaultdict(list)
         for view, is_own, own_rows in self._by_run(rows):
-            own = (
-                np.zeros(len(own_rows), int)
-                if len(self.views) >= fewest
-                else groups_of(own_rows, view.manifest, fewest)
-            )
-            found[is_own] = first_unused + own
-            first_unused += own.max() + 1
+            run = view.manifest
+            ground = (*(scene.grid for scene in run.scenes), run.tile, bool(run.dates)) if run.scenes else view
+            by_ground[ground].append((run, np.flatnonzero(is_own), own_rows))
+        found = np.zeros(len(rows), int)
+        for alike in by_ground.values():
+            (run, *_), places, tables = zip(*alike, strict=True)
+            own = np.concatenate(places)
+            found[own] = found.max() + 1
+            if len(by_ground) < fewest:
+                shared = [name for name in GROUPED_BY if all(name in table.column_names for table in tables)]
+                joined = pa.concat_tables([table.select(shared) for table in tables])
+                found[own] += groups_of(joined.append_column("chip", rows["chip"].take(own)), run, fewest)
         return found
 
     def windows_of(self, rows: pa.Table) -> np.ndarray:
@@ -111,24 +123,28 @@ class Pool:
                 yield view, is_own, view.table.take(positions)
 
 
-def _differences(first: RunView, other: RunView) -> Iterator[str]:
-    one, two = first.manifest, other.manifest
+class _Run(NamedTuple):
+    view: RunView
+    binding: Binding  # of a head that is taught on it alone
+
+    def misfits(self, other: "_Run") -> list[str]:
+        run = other.view.manifest
+        return list(self.binding.trusting_pictures_for(run).differences(run))
+
+
+def _differences(first: _Run, other: _Run) -> Iterator[str]:
+    one, two = first.view.manifest, other.view.manifest
     yield from changes("the questions", ", ".join(sorted(one.questions)), ", ".join(sorted(two.questions)))
     # One way round is enough, since a run of several renderings or sizes may hold those of the other.
-    if _misfits(other, one):
-        yield from _misfits(first, two)
+    if other.misfits(first):
+        yield from first.misfits(other)
     yield from encoder_changes(one.encoder, two.encoder)
-    of_networks = [{spec for spec in view.parts.features.sizes if spec.is_from_a_network} for view in (first, other)]
+    stored = (first.view.parts.features.sizes, other.view.parts.features.sizes)
+    of_networks = [{spec for spec in own if spec.is_from_a_network} for own in stored]
     if any(of_networks) and not set.intersection(*of_networks):
         yield from model_changes(one.model, two.model)
         yield from feature_changes(*of_networks)
         yield "they share no features of a model or an encoder; run both with the same --model, --encoder and --fast"
-
-
-def _misfits(view: RunView, run: Manifest) -> list[str]:
-    """Of a head that is taught on `view`."""
-    binding = Binding.of(view.manifest, view.table, view.questions)
-    return list(binding.trusting_pictures_for(run).differences(run))
 
 
 def _numbered_from(start: int, table: pa.Table) -> pa.Table:

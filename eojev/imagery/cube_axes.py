@@ -1,5 +1,7 @@
 """The axes of an xarray DataArray or Dataset: where on Earth it is, and when."""
 
+import logging
+import re
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
 
 import numpy as np
@@ -17,10 +19,13 @@ from eojev.imagery.projection import WGS84, crs_of
 if TYPE_CHECKING:
     import xarray
 
+log = logging.getLogger(__name__)
+
 Cube: TypeAlias = Union["xarray.DataArray", "xarray.Dataset"]
 
 DEGREE_AXES = (("lat", "lon"), ("latitude", "longitude"))
-TIME_AXES = ("time", "date", "t", "year")
+TIME_AXES = ("time", "date", "t", "year", "season", "month", "week", "dayofyear")
+LONGEST_PASS = np.timedelta64(2, "h")  # over which scenes of one day still show one state of the ground
 
 
 def is_cube(given: object) -> TypeGuard[Cube]:
@@ -49,26 +54,37 @@ def time_axis(cube: Cube) -> str | None:
 def dates_along(cube: Cube, axis: str) -> list[str]:
     """Days or else numbers, such as years. Both are in their order as texts."""
     labels = cube[axis].to_numpy()
-    if labels.dtype.kind in "iu":
-        digits = len(str(labels.max()))
-        return [find_date([str(label)]) or f"{label:0{digits}}" for label in labels]
-    dates = []
-    for label in labels:
-        date = find_date([str(label)])
-        if date is None:
-            raise ImageError(f"the axis {axis} holds {str(label)!r}, which is no date; assign dates such as 2024-05-01")
-        dates.append(date)
+    if labels.dtype.kind in "iuf" and (labels >= 0).all() and not (labels % 1).any():
+        digits = len(str(int(labels.max())))
+        return [find_date([str(label)]) or f"{label:0{digits}}" for label in labels.astype(int)]
+    dates = [find_date([text]) or text for text in map(str, labels)]
+    for date in dates:
+        if not re.fullmatch(r"\d{4}(-\d\d){0,2}", date):
+            raise ImageError(f"the axis {axis} holds {date!r}, which is no date; assign dates such as 2024-05-01")
+    if labels.dtype.kind == "M":
+        _warn_of_times_of_day(labels)
     return dates
+
+
+def _warn_of_times_of_day(times: np.ndarray) -> None:
+    times = np.sort(times)
+    days = times.astype("datetime64[D]")
+    for day in days[1:][(days[1:] == days[:-1]) & (np.diff(times) > LONGEST_PASS)][:1]:
+        log.warning(
+            "The steps of one day, such as %s, are one mosaic. To answer for each, number them along the time axis.",
+            day,
+        )
 
 
 def north_up(cube: Cube) -> tuple[Cube, GeoBox]:
     """With the axes y and x last, as a file would hold them. No pixel is read or copied."""
     y, x = axes = map_axes(cube)
-    if not (cube.sizes[y] and cube.sizes[x]):
-        raise ImageError(f"the array has no pixels; a slice of {y} must run in the order of its values")
+    for axis, size in cube.sizes.items():
+        if not size:
+            raise ImageError(f"the array is empty; a slice of {axis} must run in the order of its values")
     crs = _crs_of(cube, axes)
     cube = _sorted(cube, x, ascending=True)
-    cube = _sorted(cube, y, ascending=crs is None and _counts_rows(cube))
+    cube = _sorted(cube, y, ascending=crs is None and _counts_rows(cube, y))
     cube = cube.transpose(..., y, x)
     shape = cube.sizes[y], cube.sizes[x]
     if crs is None:
@@ -91,6 +107,8 @@ def _crs_of(cube: Cube, axes: tuple[str, str]) -> CRS | None:
     if "epsg" in cube.coords:
         recorded.append(f"EPSG:{cube['epsg'].item()}")
     if not recorded:
+        if "grid_mapping" in cube.attrs:
+            log.warning('The array has lost the variable that holds its CRS. Open its file with decode_coords="all".')
         is_in_degrees = tuple(map(str.lower, axes)) in DEGREE_AXES and set(axes) <= set(cube.coords)
         return WGS84 if is_in_degrees else None
     try:
@@ -119,10 +137,12 @@ def _recorded_transform(cube: Cube) -> Affine | None:
     return Affine(*transform[:6]) if isinstance(transform, Affine | tuple | list) else None
 
 
-def _counts_rows(cube: Cube) -> bool:
-    """For a file with no place, rioxarray numbers y from the top row down."""
-    recorded = _recorded_transform(cube)
-    return recorded is not None and recorded.e > 0
+def _counts_rows(cube: Cube, y: str) -> bool:
+    """Whether y goes down the picture, as people and rioxarray number the rows of one that has no place."""
+    if recorded := _recorded_transform(cube):
+        return recorded.e > 0
+    rows = cube[y].to_numpy()
+    return np.array_equal(np.floor(rows), np.arange(len(rows)))
 
 
 def _transform_of(cube: Cube, y: str, x: str) -> Affine:
@@ -130,9 +150,7 @@ def _transform_of(cube: Cube, y: str, x: str) -> Affine:
     if y not in cube.coords or x not in cube.coords:
         if "xc" in cube.coords and "yc" in cube.coords:
             return _through_centres(cube["xc"].to_numpy(), cube["yc"].to_numpy())
-        if recorded is None:
-            raise ImageError(f"the array has a CRS, but no coordinates along {y} and {x}")
-        return recorded
+        raise ImageError(f"the array has a CRS, but no coordinates along {y} and {x}; load it with them")
     first_x, width = _start_and_step(cube, x, recorded and abs(recorded.a))
     first_y, height = _start_and_step(cube, y, recorded and -abs(recorded.e))
     transform = Affine(width, 0, first_x, 0, height, first_y)

@@ -3,8 +3,9 @@
 import itertools
 import math
 import threading
+import weakref
 from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import cachetools
 import numpy as np
@@ -13,6 +14,7 @@ from rasterio.windows import Window
 from d3_runtime import ImageError
 from eojev.core.digests import short_digest
 from eojev.imagery.arrays import nearest
+from eojev.imagery.files import SMALL_CACHE, gdal_defaults
 from eojev.imagery.grid_record import GridRecord
 from eojev.imagery.raster import Header, Raster
 
@@ -20,9 +22,8 @@ if TYPE_CHECKING:
     import xarray
 
 SHORTEST_BLOCK = 512  # Dask takes milliseconds to compute anything at all.
-LARGEST_BLOCK_BYTES = 192 * 2**20  # of all bands together
-LEAST_CACHE_BYTES = 384 * 2**20
-BLOCKS_UNDER_A_CHIP = 4
+CACHE_BYTES = 512 * 2**20
+LARGEST_BLOCK_BYTES = CACHE_BYTES // 4  # of all bands together. A chip can lie on four.
 FINGERPRINT_SIDE = 64
 
 
@@ -41,6 +42,20 @@ class _Span(NamedTuple):
     in_window: slice
 
 
+class _Cache(cachetools.LRUCache[Hashable, np.ndarray]):
+    """All cubes share one, which goes with the last of them."""
+
+    _in_use: ClassVar["weakref.WeakValueDictionary[str, _Cache]"] = weakref.WeakValueDictionary()
+
+    def __init__(self) -> None:
+        super().__init__(CACHE_BYTES, lambda block: block.nbytes)
+        self.lock = threading.Lock()
+
+    @classmethod
+    def shared(cls) -> "_Cache":
+        return cls._in_use.setdefault("", cls())
+
+
 class Blocks:
     """Those of one cube. They follow its chunks, so that each chunk is computed once while chips are cut from it."""
 
@@ -51,9 +66,8 @@ class Blocks:
         while max(rows) * max(cols) * bytes_per_pixel > LARGEST_BLOCK_BYTES:
             rows, cols = (_halved(rows), cols) if max(rows) > max(cols) else (rows, _halved(cols))
         self._edges = [np.cumsum([0, *sizes]) for sizes in (rows, cols)]
-        capacity = max(LEAST_CACHE_BYTES, BLOCKS_UNDER_A_CHIP * max(rows) * max(cols) * bytes_per_pixel)
-        self._cache: cachetools.LRUCache[Hashable, np.ndarray] = cachetools.LRUCache(capacity, lambda each: each.nbytes)
-        self._cache_lock = threading.Lock()
+        self._identity = object()
+        self._cache = _Cache.shared()
         self._loading_lock = threading.Lock()  # Dask has threads of its own, and readers mostly want the same block.
 
     def read(self, planes: Sequence[Plane], window: Window, shape: tuple[int, int]) -> np.ndarray:
@@ -65,22 +79,21 @@ class Blocks:
         return out
 
     def _loaded(self, planes: Sequence[Plane], rows: tuple[int, int], cols: tuple[int, int]) -> list[np.ndarray]:
-        found = self._cached(planes, rows, cols)
+        place = self._identity, rows, cols
+        found = self._cached(planes, place)
         if len(found) < len(planes):
             with self._loading_lock:
-                found |= self._cached(planes, rows, cols)
+                found |= self._cached(planes, place)
                 missing = {key: values[slice(*rows), slice(*cols)] for key, values in planes if key not in found}
-                loaded = _computed(missing)
-                with self._cache_lock:
-                    self._cache.update({(key, rows, cols): block for key, block in loaded.items()})
+                loaded = _arrays_of(missing)
+                with self._cache.lock:
+                    self._cache.update({(place, key): block for key, block in loaded.items()})
                 found |= loaded
         return [found[plane.key] for plane in planes]
 
-    def _cached(
-        self, planes: Sequence[Plane], rows: tuple[int, int], cols: tuple[int, int]
-    ) -> dict[Hashable, np.ndarray]:
-        with self._cache_lock:
-            return {key: self._cache[key, rows, cols] for key, _ in planes if (key, rows, cols) in self._cache}
+    def _cached(self, planes: Sequence[Plane], place: Hashable) -> dict[Hashable, np.ndarray]:
+        with self._cache.lock:
+            return {key: self._cache[place, key] for key, _ in planes if (place, key) in self._cache}
 
 
 class CubeRaster(Raster):
@@ -108,14 +121,20 @@ class CubeRaster(Raster):
         return values
 
 
-def _computed(variables: dict[Hashable, "xarray.Variable"]) -> dict[Hashable, np.ndarray]:
+def computed(cube: Any) -> Any:
+    """The same DataArray or Dataset in memory."""
+    try:
+        with gdal_defaults(SMALL_CACHE):
+            return cube.compute()
+    except Exception as error:  # Any library may stand behind a lazy array.
+        raise ImageError(f"cannot compute the array: {type(error).__name__}: {error}") from error
+
+
+def _arrays_of(variables: dict[Hashable, "xarray.Variable"]) -> dict[Hashable, np.ndarray]:
     """In one go, so that bands which share a chunk or a mask compute it once."""
     import xarray  # It is optional.
 
-    try:
-        loaded = xarray.Dataset(variables).compute()
-    except Exception as error:  # Any library may stand behind a lazy array.
-        raise ImageError(f"cannot compute the array: {type(error).__name__}: {error}") from error
+    loaded = computed(xarray.Dataset(variables))
     return {key: loaded.variables[key].to_numpy() for key in variables}
 
 

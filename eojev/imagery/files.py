@@ -45,6 +45,8 @@ LARGEST_DECODED_WHOLE = 50_000_000
 # A GIS writes these when it merely shows a raster.
 DERIVED_ENDINGS = (".aux.xml", ".ovr", ".aux")
 
+# The default is 5% of the machine, and a run reads each block about once.
+SMALL_CACHE: dict[str, str | float] = {"GDAL_CACHEMAX": 96 * 2**20}
 GDAL_SETTINGS: dict[str, str | float] = {
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # Otherwise a truncated PNG reads as noise,
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # and a truncated JPEG as grey.
@@ -52,7 +54,7 @@ GDAL_SETTINGS: dict[str, str | float] = {
     "GDAL_HTTP_MAX_RETRY": 2,
     "GDAL_HTTP_RETRY_DELAY": 0.5,
     "GDAL_HTTP_TIMEOUT": 60,
-    "GDAL_CACHEMAX": 96 * 2**20,  # The default is 5% of the machine, and a run reads each block about once.
+    **SMALL_CACHE,
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # It would leave a file beside a .tar.gz.
 }
 REMOTE_SETTINGS = GDAL_SETTINGS | {
@@ -199,11 +201,15 @@ class FileRaster(Raster):
         return rectified(dataset)
 
 
+def gdal_defaults(settings: dict[str, str | float]) -> rasterio.Env:
+    """Those of `settings` that the user has not set."""
+    return rasterio.Env(**{key: value for key, value in settings.items() if key not in os.environ})
+
+
 @contextlib.contextmanager
 def _gdal(settings: dict[str, str | float], name: str) -> Iterator[None]:
-    not_set_by_the_user = {key: value for key, value in settings.items() if key not in os.environ}
     try:
-        with rasterio.Env(**not_set_by_the_user):
+        with gdal_defaults(settings):
             yield
     except (RasterioError, CPLE_BaseError) as error:
         reason = str(error.__cause__ or error)

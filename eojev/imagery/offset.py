@@ -5,6 +5,8 @@ pixels decide only where they prove it.
 """
 
 import functools
+import logging
+from collections.abc import Sequence
 
 import numpy as np
 from odc.geo.geobox import GeoBox
@@ -16,7 +18,10 @@ from eojev.imagery.bands import position_of
 from eojev.imagery.product import Offset, Product
 from eojev.imagery.sensors import EUROSAT_STACK
 
+log = logging.getLogger(__name__)
+
 OFFSET = -1000.0
+FIRST_DAY_WITH_AN_OFFSET = "2022-01-25"
 REMEDY = "Give --offset -1000 if the values include it, or --offset 0 if not (in a task: render: {offset: ...})"
 
 # With the offset, a shadow that was over-corrected reaches about 800.
@@ -34,8 +39,7 @@ def decide_offset(product: Product, area: GeoBox | None) -> Offset:
     declared = product.offset
     if declared is None:
         return _from_pixels(product, pixels)
-    against = pixels.against_an_offset() if declared.value <= OFFSET / 2 else pixels.for_an_offset()
-    if against:
+    if against := pixels.against(declared.value):
         raise RenderingError(
             f"{product.name}: {declared.reason} gives an offset of {declared.value:g}, but {against}. {REMEDY}"
         )
@@ -55,6 +59,21 @@ def refuse_offset_in_reflectance(product: Product, area: GeoBox | None) -> None:
             f"{product.name} holds reflectance, but its darkest bands lie at 0.1, as if Sentinel-2's offset were "
             "still in it. Give --scale 1 --offset -0.1 to take that out, or --offset 0 if it is not there"
         )
+
+
+def check_one_offset(products: Sequence[Product], offset: float, area: GeoBox | None) -> None:
+    """One that the user gives for several dates may suit only some of them."""
+    varying = [each for each in products if each.sensor and each.sensor.offset is None and each.date]
+    if len({str(each.date) < FIRST_DAY_WITH_AN_OFFSET for each in varying}) < 2:
+        return
+    remedy = "Leave --offset out or, for a cube, give it a coordinate BOA_ADD_OFFSET with that of each date"
+    findings = [(product, _Evidence(product, area).against(offset)) for product in varying]
+    for product, against in findings:
+        if against and not all(finding for _, finding in findings):
+            raise RenderingError(f"{product.name} has no offset of {offset:g}, since {against}. {remedy}")
+    log.warning(
+        "All dates get the offset %g, though Sentinel-2's changed on %s. %s.", offset, FIRST_DAY_WITH_AN_OFFSET, remedy
+    )
 
 
 def _from_pixels(product: Product, pixels: "_Evidence") -> Offset:
@@ -85,6 +104,9 @@ class _Evidence:
             if darkest < WELL_UNDER_THE_OFFSET:
                 return f"values go down to {darkest:.0f}"
         return None
+
+    def against(self, offset: float) -> str | None:
+        return self.against_an_offset() if offset <= OFFSET / 2 else self.for_an_offset()
 
     def against_an_offset(self) -> str | None:
         """Enough to doubt metadata, if not to decide without it."""

@@ -183,7 +183,8 @@ def _own_executor(plugin: str, like: Setup | None = None) -> Iterator[LocalExecu
     """A worker may have many threads, but its one model already fills the device."""
     own = distributed.get_worker().plugins[plugin]
     assert isinstance(own, JobPlugin)
-    with own.lock:
+    # A cube of Dask's must not wait for the cluster, whose workers are all busy with this run.
+    with own.lock, dask.config.set(scheduler="threads"):
         yield own.executor(like)
 
 

@@ -1,9 +1,8 @@
 """Labels that are in memory: data frames, with or without geometry, and dicts by id or of shapes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
@@ -11,6 +10,7 @@ from odc.geo import CRS
 
 from d3_runtime import unknown_name
 from eojev.core.errors import InputError
+from eojev.core.optional import is_instance
 from eojev.labels import sheets
 from eojev.labels.matching import Sheet
 from eojev.labels.polygons import sheet_of_vectors
@@ -32,23 +32,25 @@ def sheet_of_frame(frame: Any, index: ChipIndex) -> Sheet:
 
 def sheet_of_dict(labels: Mapping[Any, Any], index: ChipIndex) -> Sheet:
     """{id: label}, {id: {question: label}}, {label: shapes} or {question: {label: shapes}}."""
-    first = next(iter(labels.values()), None)
-    if _are_shapes(first):
+    if _holds_shapes(labels):
         if len(index.questions) > 1:
             raise InputError(f"say which question the shapes label, as in {{{next(iter(index.questions))!r}: {{...}}}}")
         labels = dict.fromkeys(index.questions, labels)
-    elif not (isinstance(first, Mapping) and any(map(_are_shapes, first.values()))):
+    elif not any(map(_holds_shapes, labels.values())):
         return sheets.of_records(ORIGIN, labels.items(), index.questions)
     import pandas  # It is slow to import.
 
-    records = []
+    frames = []
     for question, by_label in labels.items():
         if question not in index.questions:
             raise InputError(f"{ORIGIN}: {unknown_name('question', question, index.questions)}")
+        if not isinstance(by_label, Mapping):
+            raise InputError(f"{ORIGIN}: give {question} a dict of shapes by label")
         for label, shapes in by_label.items():
-            listed = [shapes] if isinstance(shapes, shapely.Geometry) else shapes
-            records += [{question: str(label), "geometry": shape} for shape in listed]
-    return _by_place(pandas.DataFrame(records), index)
+            if is_instance(shapes, "geopandas", "GeoSeries") and shapes.crs:
+                shapes = shapes.to_crs(4326)
+            frames.append(pandas.DataFrame({"geometry": _listed(shapes), question: str(label)}))
+    return _by_place(pandas.concat(frames, ignore_index=True), index)
 
 
 def _by_place(frame: Any, index: ChipIndex) -> Sheet:
@@ -57,9 +59,13 @@ def _by_place(frame: Any, index: ChipIndex) -> Sheet:
     return sheet_of_vectors(vectors_of(frame, ORIGIN, CRS(index.manifest.crs)), None, index)
 
 
-def _are_shapes(given: object) -> bool:
-    listed = given if isinstance(given, list | tuple | np.ndarray) else [given]
-    return len(listed) > 0 and all(isinstance(each, shapely.Geometry) for each in listed)
+def _holds_shapes(given: object) -> bool:
+    values = given.values() if isinstance(given, Mapping) else ()
+    return any(isinstance(each, shapely.Geometry) for value in values for each in _listed(value)[:1])
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
 
 
 def _names_its_chips(frame: Any, index: ChipIndex) -> bool:

@@ -16,7 +16,7 @@ from eojev.imagery import grids
 from eojev.labels.matching import LEAST_COVER, Sheet, draw_columns, label_matcher, question_columns
 from eojev.labels.origin import keys_in
 from eojev.sources.attributes import DATE
-from eojev.sources.label_dates import dates_of_labels
+from eojev.sources.label_dates import falls_in, periods_of_labels
 from eojev.sources.points import coordinate_columns
 from eojev.sources.vectors import Vectors
 from eojev.store.chip_index import ChipIndex
@@ -41,9 +41,9 @@ def sheet_of_vectors(vectors: Vectors, question: str | None, index: ChipIndex) -
     chips = index.table.select(["id", "geometry", "scene"]).take(index.first_rows())
     outlines = shapely.from_wkb(chips["geometry"].to_numpy())
     overlaps = _overlaps(outlines, _around_the_chips(vectors, outlines, chips["scene"], CRS(index.manifest.crs)))
-    if dates := dates_of_labels(vectors.name, vectors.attributes, index.manifest.dates):
+    if periods := periods_of_labels(vectors.name, vectors.attributes, index.manifest.dates):
         chip_dates = index.table[DATE].take(index.first_rows()).to_pylist()
-        overlaps = [each for each in overlaps if dates[each.shape] in (None, chip_dates[each.chip])]
+        overlaps = [each for each in overlaps if falls_in(chip_dates[each.chip], periods[each.shape])]
     draw_column_of = draw_columns(header, columns)
     labels, draws = {}, {}
     labelling_shapes = np.full(len(chips), -1)

@@ -20,6 +20,7 @@ from eojev.imagery.projection import densified, mended, reach_of
 from eojev.imagery.raster import CLASSES, Raster
 from eojev.labels.matching import LEAST_COVER, Sheet
 from eojev.sources.attributes import DATE
+from eojev.sources.label_dates import falls_in
 from eojev.sources.overlaps import Extent
 from eojev.store.chip_index import ChipIndex
 
@@ -40,8 +41,8 @@ def sheet_of_raster(location: str, question: str | None, index: ChipIndex) -> Sh
     is_number = index.questions[name].number is not None
     first_rows = index.first_rows()
     shapes = _chips_on(raster, index)
-    if date := _date_among(raster, index.manifest.dates):
-        shapes[index.table[DATE].take(first_rows).to_numpy() != date] = None
+    if dates := _dates_labelled_by(raster, index.manifest.dates):
+        shapes[~np.isin(index.table[DATE].take(first_rows).to_numpy(), dates)] = None
     values = values_under(raster, shapes, "mean" if is_number else "majority", index.questions[name].ignore)
     if is_number:
         scale, offset = raster.header.scale_and_offset(1)
@@ -52,18 +53,13 @@ def sheet_of_raster(location: str, question: str | None, index: ChipIndex) -> Sh
     return Sheet(raster.name, ids, {name: labels}, {}, uses_codes=True)
 
 
-def _date_among(raster: Raster, dates: Sequence[str]) -> str | None:
-    """In a run through time, the date that the raster labels. None stands for all."""
-    if len(dates) < 2:
-        return None
-    date = Extent(Path(raster.name).stem, raster.grid, (Product.of_raster(raster).date,)).date
-    matching = [each for each in dates if date and each.startswith(date)]
-    if len(matching) == 1:
-        return matching[0]
-    log.warning(
-        "The labels of %s hold at all %d dates. One of those in its name ties them to it.", raster.name, len(dates)
-    )
-    return None
+def _dates_labelled_by(raster: Raster, dates: Sequence[str]) -> list[str]:
+    """Of a run through time: those in the raster's own day, month or year, and if there are none, all."""
+    period = Extent(Path(raster.name).stem, raster.grid, (Product.of_raster(raster).date,)).date
+    own = [date for date in dates if period and falls_in(date, period)]
+    if len(dates) > 1 and not own:
+        log.warning("%s: each label holds at all %d dates. A date in its name ties it to one.", raster.name, len(dates))
+    return own or list(dates)
 
 
 def values_under(raster: Raster, shapes: np.ndarray, statistic: str, ignored: Sequence[float] = ()) -> np.ndarray:

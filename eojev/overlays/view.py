@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from d3_runtime import unknown_name
 from eojev.core.errors import InputError, RunError
+from eojev.imagery.product import find_date
 from eojev.labels.columns import LABELS, with_labels
 from eojev.overlays.head import ANSWERED_BY, Head
 from eojev.overlays.policy import Policy
@@ -70,6 +71,7 @@ class RunView(ChipIndex):
         """
         name = self.question_named(question)
         if date is not None:
+            date = find_date([str(date)]) or str(date)
             if date not in self.manifest.dates:
                 raise InputError(f"the run has no date {date!r}; it has {', '.join(self.manifest.dates) or 'none'}")
             rows = self.table.select(["question", "answer", DATE]).filter(pc.field(DATE) == date)

@@ -1,7 +1,7 @@
 """What every source of chips has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -106,6 +106,10 @@ class Source(ABC):
     @cached_property
     def chip_digests(self) -> pa.Array | None:
         """Where each chip has files of its own, their content. One that failed can then be mended mid-run."""
+        return None
+
+    def by_place(self, indices: Iterable[int]) -> Iterator[tuple[list[int], list[int]]] | None:
+        """Where the order of reading matters much: a few thousand chips at a time, as given and as best to read."""
         return None
 
     def read(self, index: int, band_statistics: bool = False) -> Chip:

@@ -1,6 +1,7 @@
 """One chip around each footprint of a vector file."""
 
 import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +15,14 @@ from eojev.core.errors import InputError
 from eojev.core.names import distinct_names
 from eojev.core.progress import progress
 from eojev.imagery import grids
+from eojev.imagery.cube_axes import is_cube
 from eojev.imagery.projection import WGS84, densified, in_degrees
 from eojev.sources.attributes import FOOTPRINT_ID, labels_in
 from eojev.sources.base import SceneStack
 from eojev.sources.chip import Chip
 from eojev.sources.framing import authors_window, centred_window, outlined
-from eojev.sources.label_dates import dates_of_labels
+from eojev.sources.label_dates import falls_in, periods_of_labels
+from eojev.sources.reading_order import nearby_first
 from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import SourceSpec
 from eojev.sources.viewer import Look
@@ -44,7 +47,7 @@ class FootprintSource(SceneSource):
         own = self._vectors.attributes.take(self._kept) if self._vectors.attributes.num_columns else pa.table({})
         self._labels = labels_in(own, task, "features'")
         dates = [stack.date for stack in self.stacks if stack.date]
-        self._label_dates = dates_of_labels(self._vectors.name, own, dates) if any(self._labels.values()) else None
+        self._periods = periods_of_labels(self._vectors.name, own, dates) if any(self._labels.values()) else None
         self.attributes = self._through_time(own) if self.is_a_series else own
 
     def __len__(self) -> int:
@@ -81,6 +84,21 @@ class FootprintSource(SceneSource):
             chip = outlined(chip, shape, grid)
         return replace(chip, area_m2=_imaged_area(shape, under, look))
 
+    def by_place(self, indices: Iterable[int]) -> Iterator[tuple[list[int], list[int]]] | None:
+        """A cube computes a whole chunk for any pixel of it, so scattered footprints would each cost one."""
+        if not any(map(is_cube, self.spec.objects)):
+            return None
+        return nearby_first(np.fromiter(indices, int), self._boxes, self.spec, self.stacks[0].grid)
+
+    @functools.cached_property
+    def _boxes(self) -> np.ndarray:
+        """The bounds of each kept footprint, in pixels. Zero for one that is not on the first stack."""
+        grid = self.stacks[0].grid
+        numbers, shapes = self._vectors.clipped_to(grid)
+        boxes = np.zeros((len(self._vectors.geometries), 4))
+        boxes[numbers] = shapely.bounds(shapes) / grid.transform.a
+        return boxes[self._kept]
+
     def _locate(self, index: int) -> tuple[int, SceneStack]:
         """The number of a chip's footprint, and a stack of its time."""
         time, place = divmod(index, len(self._kept))
@@ -88,7 +106,7 @@ class FootprintSource(SceneSource):
 
     def _labels_of(self, index: int, date: str | None) -> dict[str, str]:
         place = index % len(self._kept)
-        if self._label_dates and self._label_dates[place] not in (None, date):
+        if self._periods and not falls_in(date, self._periods[place]):
             return {}
         return {name: keys[place] for name, keys in self._labels.items() if place in keys}
 

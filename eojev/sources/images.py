@@ -24,7 +24,7 @@ from eojev.sources.listing import list_images
 from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import SourceSpec
 from eojev.sources.viewer import Look, Viewer
-from eojev.sources.views import refuse_one_picture, views_of, warn_of_no_outline
+from eojev.sources.views import check_two_pictures, views_of, warn_of_no_outline
 from eojev.tasks.options import OptionMatcher
 from eojev.tasks.questions import Questions
 from eojev.tasks.task import Task
@@ -41,7 +41,7 @@ class ImageSource(Source):
         self._ids = list(images)
         self._images = list(images.values())
         views = views_of(spec, task)
-        refuse_one_picture(task, len(views))
+        check_two_pictures(spec, task, len(views))
         warn_of_no_outline(task)
         self._libraries = [ImageLibrary(self._images, view.options) for view in views]
         first = self._libraries[0]

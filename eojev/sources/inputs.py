@@ -98,7 +98,7 @@ def _is_location(given: object) -> TypeGuard[PathLike]:
 
 def _name_of(image: object, number: int) -> str:
     if is_cube(image):
-        return file_behind(image) or str(number)
+        return file_behind(image) or f"array {number}"
     if is_dataset(image):
         return "data set"
     match image:

@@ -13,20 +13,25 @@ from eojev.tasks.options import loosely
 log = logging.getLogger(__name__)
 
 
-def dates_of_labels(origin: str, attributes: pa.Table, dates: Collection[str]) -> list[str | None] | None:
-    """For each row, the one of `dates` that its attribute `date` names. None stands for all of them."""
+def periods_of_labels(origin: str, attributes: pa.Table, dates: Collection[str]) -> list[str | None] | None:
+    """For each row, the day, month or year that its attribute `date` names. None stands for all of `dates`."""
     distinct = sorted(set(dates))
     if len(distinct) < 2:
         return None
     column = next((name for name in attributes.column_names if loosely(name) == DATE), None)
     if column is None:
-        log.warning("The labels of %s hold at all %d dates. A column date ties each to one.", origin, len(distinct))
+        log.warning("%s: each label holds at all %d dates. A column date ties it to one.", origin, len(distinct))
         return None
     texts = attributes[column].cast(pa.string()).fill_null("").to_pylist()
-    date_of = {text: find_date([text.replace("/", "-")]) or text.strip() or None for text in set(texts)}
-    for unknown in sorted(set(filter(None, date_of.values())) - set(distinct)):
-        raise InputError(
-            f"{origin} has the date {unknown!r}, and the run's are {distinct[0]} to {distinct[-1]}. Write one of the "
-            f"run's dates for each label, or rename the column {column} if the labels hold at all of them"
-        )
-    return [date_of[text] for text in texts]
+    period_of = {text: find_date([text.replace("/", "-")]) or text.strip() or None for text in dict.fromkeys(texts)}
+    for period in period_of.values():
+        if not any(falls_in(date, period) for date in distinct):
+            raise InputError(
+                f"{origin}: {period!r} is none of the run's dates, from {distinct[0]} to {distinct[-1]}. Give each "
+                f"label one of those or its year, or rename the column {column} if the labels hold at all of them"
+            )
+    return [period_of[text] for text in texts]
+
+
+def falls_in(date: str | None, period: str | None) -> bool:
+    return period is None or f"{date}-".startswith(f"{period}-")

@@ -16,7 +16,7 @@ from eojev.imagery.projection import in_degrees, is_on_earth
 MOST_SHARED_IN_A_MOSAIC = 0.5
 NEARLY_ALL = 0.9
 WIDEST_GAP_IN_A_SITE = 0.1  # of a scene's side
-_YEAR_AND_MONTH = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_]?(\d\d))?(?!\d)")
+_YEAR_MONTH_AND_DAY = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_.]?(\d\d)(?:[-_.](\d\d))?)?(?!\d)")
 
 
 class Extent(NamedTuple):
@@ -28,10 +28,14 @@ class Extent(NamedTuple):
 
     @property
     def time(self) -> tuple[str | None, ...]:
-        """Its dates or else any year in its name, with a month. Empty if it has neither."""
+        """Its dates or else any year in its name, with a month and a day. Empty if it has neither."""
         if any(self.dates):
             return self.dates
-        return tuple("-".join(filter(None, found)) for found in _YEAR_AND_MONTH.findall(self.name))
+        return tuple("-".join(filter(None, found)) for found in _YEAR_MONTH_AND_DAY.findall(self.name))
+
+    @property
+    def has_a_day(self) -> bool:
+        return any(self.dates) or any(str(each).count("-") == 2 for each in self.time)
 
     @property
     def date(self) -> str | None:
@@ -42,7 +46,7 @@ class Extent(NamedTuple):
 class _Overlap(NamedTuple):
     scene: int
     is_another_date: bool
-    may_be_another_date: bool  # It has the same extent, and nothing says when one of the two was taken.
+    may_be_another_date: bool  # It has the same extent, and nothing says on which day one of the two was taken.
 
 
 class Overlaps:
@@ -79,6 +83,14 @@ class Overlaps:
                         "both (pre=a.tif post=b.tif)"
                     )
 
+    def refuse_several_times(self) -> None:
+        """For what joins the scenes of a run that does not go through time."""
+        if self.has_two_dates():
+            raise InputError(
+                "the run has two dates of one ground on grids of their own; run them again in a new folder"
+            )
+        self.refuse_unclear_dates()
+
     def sites(self) -> list[list[int]]:
         """The scenes in groups that lie apart, so that no grid spans the empty ground between two."""
         from scipy import sparse  # It is slow to import.
@@ -103,8 +115,14 @@ class Overlaps:
                 are_dated = bool(self._times[other] and self._times[scene])
                 differ = are_dated and self._times[other] != self._times[scene]
                 is_another_date = differ and shared > MOST_SHARED_IN_A_MOSAIC * smaller
-                found.append(_Overlap(int(other), is_another_date, not are_dated and shared > NEARLY_ALL * larger))
+                is_settled = differ or (self._scenes[other].has_a_day and self._scenes[scene].has_a_day)
+                found.append(_Overlap(int(other), is_another_date, not is_settled and shared > NEARLY_ALL * larger))
         return found
+
+
+def are_the_same_ground(one: shapely.Geometry, other: shapely.Geometry) -> bool:
+    """And not neighbours."""
+    return one.intersection(other).area > MOST_SHARED_IN_A_MOSAIC * min(one.area, other.area)
 
 
 def _outline(grid: GeoBox, in_its_own_crs: bool) -> shapely.Geometry | None:

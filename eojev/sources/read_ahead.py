@@ -18,7 +18,15 @@ def read_ahead(
     source: Source, indices: Iterable[int], ahead: int = 16, band_statistics: bool = False
 ) -> Iterator[Chip]:
     """The chips in order, with a bounded number being read or waiting."""
+    groups = source.by_place(indices)
+    if groups is None:
+        yield from _in_threads(source, indices, ahead, band_statistics)
+    for given, by_place in groups or ():
+        chips = {chip.index: chip for chip in _in_threads(source, by_place, ahead, band_statistics)}
+        yield from (chips[index] for index in given)
 
+
+def _in_threads(source: Source, indices: Iterable[int], ahead: int, band_statistics: bool) -> Iterator[Chip]:
     def read(group: list[int]) -> list[Chip]:
         return [source.read(int(index), band_statistics) for index in group]
 

@@ -1,7 +1,9 @@
 """The base of the sources that cut chips out of scenes."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +11,11 @@ import shapely
 from odc.geo import CRS
 from odc.geo.geobox import GeoBox
 
+from d3_runtime import ImageError
 from eojev.core.errors import InputError
 from eojev.core.progress import progress
 from eojev.imagery import grids
+from eojev.imagery.offset import check_one_offset
 from eojev.imagery.product import Product
 from eojev.imagery.projection import WGS84, in_degrees
 from eojev.imagery.scene import Scene
@@ -19,14 +23,14 @@ from eojev.sources.attributes import DATE, EARLIER_DATE
 from eojev.sources.base import SceneStack, Source
 from eojev.sources.inputs import InMemory, Input, open_input
 from eojev.sources.listing import list_images
-from eojev.sources.overlaps import Overlaps
+from eojev.sources.overlaps import Extent, Overlaps
 from eojev.sources.spec import SourceSpec
 from eojev.sources.stacks import is_a_series, pairs_of, series_of, stack_of_each, stacks_of_named
 from eojev.sources.vector_files import read_vectors
 from eojev.sources.vector_objects import vectors_of
 from eojev.sources.vectors import Vectors
 from eojev.sources.viewer import Viewer
-from eojev.sources.views import UNNAMED, View, pair_of, refuse_one_picture, views_of
+from eojev.sources.views import UNNAMED, View, check_two_pictures, pair_of, views_of, wants_pairs
 from eojev.tasks.task import Task
 
 # A few small footprints say little about how bright a scene is.
@@ -43,18 +47,19 @@ class SceneSource(Source):
         area = _area_to_sample(self.aoi or self.footprints, products)
         if spec.names:
             views = views_of(spec, task)
-            self.stacks = stacks_of_named(by_source, views, area)
+            self.stacks = stacks_of_named(by_source, views, area, are_whole=not spec.cuts_chips)
         else:
             views, self.stacks = self._unnamed(products, area)
-        refuse_one_picture(task, len(views))
-        is_one_named = bool(spec.names) and not self.is_a_series
-        self.viewer = Viewer(
-            spec, task, views, {"" if is_one_named else each.name: each.scenes for each in self.stacks}
-        )
+        check_two_pictures(spec, task, len(views))
+        names = [""] if spec.names and len(self.stacks) == 1 else [stack.name for stack in self.stacks]
+        examples = {name: stack.scenes for name, stack in zip(names, self.stacks, strict=True)}
+        self.viewer = Viewer(spec, task, views, examples)
         self.crs = _shared_crs(self.stacks)
         self.overlaps = Overlaps([stack.extent for stack in self.stacks])
         for stack in self.stacks:
             self._check(stack)
+        if self.is_a_series:
+            self._check_offsets(views, area)
 
     @property
     def is_a_series(self) -> bool:
@@ -62,13 +67,10 @@ class SceneSource(Source):
 
     def _unnamed(self, products: Sequence[Product], area: GeoBox | None) -> tuple[list[View], list[SceneStack]]:
         spec, task = self.spec, self.task
-        may_be_a_series = spec.aligns_dates and (len(products) > 1 or spec.is_a_time_axis)
-        wants_pairs = task.presentation.pairs if spec.pairs is None else spec.pairs
-        if may_be_a_series and wants_pairs:
+        if wants_pairs(spec, task) and len(products) > 1:
             earlier, later = pair_of(task)
             views = views_of(spec, task, [earlier, later])
-            stacks = stack_of_each(products, views, area)
-            series = series_of(stacks) if spec.is_a_time_axis or is_a_series(stacks) else []
+            series = self._series_of(stack_of_each(products, views, area))
             if pairs := pairs_of(series, [view.source == earlier for view in views]):
                 return views, pairs
         if spec.pairs:
@@ -78,7 +80,17 @@ class SceneSource(Source):
             )
         views = views_of(spec, task)
         stacks = stack_of_each(products, views, area)
-        return views, series_of(stacks) if may_be_a_series and (spec.is_a_time_axis or is_a_series(stacks)) else stacks
+        return views, self._series_of(stacks) or stacks
+
+    def _series_of(self, stacks: Sequence[SceneStack]) -> list[SceneStack]:
+        """From a stack for each scene. Empty unless they are several dates."""
+        goes_through_time = self.spec.aligns_dates and (self.spec.is_a_time_axis or is_a_series(stacks))
+        return series_of(stacks) if goes_through_time else []
+
+    def _check_offsets(self, views: Sequence[View], area: GeoBox | None) -> None:
+        for number, view in enumerate(views):
+            if view.options.offset is not None:
+                check_one_offset([stack.scenes[number].product for stack in self.stacks], view.options.offset, area)
 
     def _check(self, stack: SceneStack) -> None:
         if self.spec.max_cloud is not None and not any(scene.cloud_band for scene in stack.scenes):
@@ -118,6 +130,16 @@ class SceneSource(Source):
             return None
         outline = grids.outline(grid)
         return outline if grid.crs == self.crs else in_degrees(outline, grid.crs)
+
+
+def holds_several_dates(spec: SourceSpec) -> bool:
+    """Of one ground, as far as the headers of unnamed inputs say."""
+    with contextlib.suppress(ImageError):  # The chip of a file that is broken will say so.
+        products = _products_by_source(spec)[UNNAMED]
+        return Overlaps(
+            [Extent(Path(each.name).stem, each.lead.grid, (each.date,)) for each in products]
+        ).has_two_dates()
+    return False
 
 
 def _products_by_source(spec: SourceSpec) -> dict[str, list[Product]]:

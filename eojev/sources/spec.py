@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from d3_runtime import without_secrets
 from eojev.core.errors import InputError, validating_input
 from eojev.imagery.cube_axes import is_cube, time_axis
+from eojev.imagery.discover import dates_in
 from eojev.imagery.grids import pixel_metres
 from eojev.imagery.locations import IMAGE_SUFFIXES, is_remote
 from eojev.imagery.options import BandsLike, RangeLike, RenderOptions
@@ -141,8 +142,10 @@ class SourceSpec(BaseModel):
 
     @property
     def is_a_time_axis(self) -> bool:
-        """Whether its one input is a cube that has one."""
-        return len(self.inputs) == 1 and any(is_cube(each) and time_axis(each) for each in self.objects)
+        """Whether its one input is a cube or a NetCDF file that has one."""
+        if len(self.inputs) != 1:
+            return False
+        return any(is_cube(each) and time_axis(each) for each in self.objects) or any(map(dates_in, self.locations))
 
     @property
     def cuts_chips(self) -> bool:

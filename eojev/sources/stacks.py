@@ -1,9 +1,9 @@
 """A run's products as stacks: one for each scene or, through time, one for each date on a grid that all share."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import shapely
@@ -16,8 +16,10 @@ from eojev.imagery.product import Product
 from eojev.imagery.recipes import scenes_of
 from eojev.imagery.scene import Scene
 from eojev.sources.base import SceneStack
-from eojev.sources.overlaps import Overlaps
+from eojev.sources.overlaps import Overlaps, are_the_same_ground
 from eojev.sources.views import View
+
+log = logging.getLogger(__name__)
 
 
 def stack_of_each(products: Sequence[Product], views: Sequence[View], area: GeoBox | None) -> list[SceneStack]:
@@ -47,32 +49,69 @@ def series_of(stacks: Sequence[SceneStack]) -> list[SceneStack]:
 
 
 def pairs_of(series: Sequence[SceneStack], is_earlier: Sequence[bool]) -> list[SceneStack]:
-    """Each date with the one before it. `is_earlier` says for each view which of the two it shows."""
-    pairs = []
-    for earlier, later in pairwise(series):
-        if earlier.grid == later.grid:
+    """Each date with the last one before it that shows the same ground. Neighbouring orbits pass on other days.
+
+    `is_earlier` says for each view which of the two it shows.
+    """
+    grounds = list(map(_ground_shown, series))
+    pairs, paired = [], set()
+    for at, later in enumerate(series):
+        alike = (other for other in reversed(range(at)) if series[other].grid == later.grid)
+        before = next((other for other in alike if are_the_same_ground(grounds[other], grounds[at])), None)
+        if before is not None:
+            earlier = series[before]
             scenes = tuple((earlier if shows else later).scenes[view] for view, shows in enumerate(is_earlier))
             pair = replace(later, scenes=scenes, earlier_date=earlier.date)
             pairs.append(replace(pair, name=pair.time))
+            paired |= {before, at}
+    if pairs and (alone := [stack.name for at, stack in enumerate(series) if at not in paired]):
+        log.warning("No other date shows the ground of %s, so the pairs leave it out.", ", ".join(alone))
     return _named_apart(pairs)
 
 
 def stacks_of_named(
-    products: Mapping[str, Sequence[Product]], views: Sequence[View], area: GeoBox | None
+    products: Mapping[str, Sequence[Product]], views: Sequence[View], area: GeoBox | None, *, are_whole: bool
 ) -> list[SceneStack]:
-    """One, unless some of the sources have several dates. Any other source is then shown beside each of those."""
+    """One, unless some sources have several dates, or several images that are no mosaic.
+
+    A source with just one is shown beside each of those.
+    """
     shown = [(product, view) for view in views for product in products[view.source]]
     scenes = iter(scenes_of([product for product, _ in shown], [view.options for _, view in shown], area))
-    of_views = [[next(scenes) for _ in products[view.source]] for view in views]
-    timelines = list(map(_timeline, of_views))
-    grid = common_grid(of_views[0])
-    stacks = []
-    for date in _shared_dates(timelines, views):
-        own = tuple(timeline.get(None) or timeline[date] for timeline in timelines)
-        for scene in own[1:]:
-            _check_same_ground(own[0], grid, scene)
-        stacks.append(SceneStack(date or " and ".join(products), own, grid, date))
+    of_views = [[SceneStack.of(name, [next(scenes)]) for name in _scene_names(products[view.source])] for view in views]
+    are_apart = are_whole or not all(stack.grid.crs for own in of_views for stack in own)
+    if are_apart and max(map(len, of_views)) > 1 and not any(map(is_a_series, of_views)):
+        stacks = _by_position(of_views, views)
+    else:
+        grid = common_grid([stack.scenes[0] for stack in of_views[0]])
+        timelines = list(map(_timeline, of_views))
+        stacks = []
+        for date in _shared_dates(timelines, views):
+            own = tuple(timeline.get(None) or timeline[date] for timeline in timelines)
+            stacks.append(SceneStack(date or " and ".join(products), own, grid, date))
+    for stack in stacks:
+        for scene in stack.scenes[1:]:
+            _check_same_ground(stack.scenes[0], stack.grid, scene)
     return stacks
+
+
+def _by_position(of_views: Sequence[Sequence[SceneStack]], views: Sequence[View]) -> list[SceneStack]:
+    """The first image of each view, then the second of each, and so on."""
+    longest = max(of_views, key=len)
+    for own, view in zip(of_views, views, strict=True):
+        if len(own) not in (1, len(longest)):
+            raise InputError(
+                f"{view.source} has {len(own)} images, and another source {len(longest)}; they go in pairs"
+            )
+    return [
+        SceneStack.of(stack.name, [own[at % len(own)].scenes[0] for own in of_views])
+        for at, stack in enumerate(longest)
+    ]
+
+
+def _ground_shown(stack: SceneStack) -> shapely.Geometry:
+    scene = stack.scenes[0]
+    return ground_of([part.grid for part in (scene.parts if isinstance(scene, Mosaic) else [scene])], stack.grid)
 
 
 def _overlaps_of(stacks: Sequence[SceneStack]) -> Overlaps:
@@ -94,15 +133,14 @@ def _by_date(stacks: Sequence[SceneStack]) -> dict[str, list[SceneStack]]:
 
 def _mosaics(stacks: Sequence[SceneStack]) -> tuple[Scene, ...]:
     """One for each view."""
+    _overlaps_of(stacks).refuse_unclear_dates()
     return tuple(map(Mosaic.of, zip(*(stack.scenes for stack in stacks), strict=True)))
 
 
-def _timeline(scenes: Sequence[Scene]) -> dict[str | None, Scene]:
-    """By date, or under None if they are of one time."""
-    stacks = [SceneStack.of(Path(scene.product.name).stem, [scene]) for scene in scenes]
+def _timeline(stacks: Sequence[SceneStack]) -> dict[str | None, Scene]:
+    """From a stack for each scene of one view: its scenes by date, or under None if they are of one time."""
     if not is_a_series(stacks):
-        _overlaps_of(stacks).refuse_unclear_dates()
-        return {None: Mosaic.of(scenes)}
+        return {None: _mosaics(stacks)[0]}
     return {date: _mosaics(own)[0] for date, own in _by_date(stacks).items()}
 
 

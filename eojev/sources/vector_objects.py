@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
@@ -61,7 +62,8 @@ def vectors_of(given: Any, name: str, imagery_crs: CRS) -> Vectors:
     if is_instance(given, "pandas", "Series"):
         given = given.to_frame("geometry")
     if is_instance(given, "pandas", "DataFrame"):
-        return checked(name, _layer_of_frame(given, name, imagery_crs))
+        vectors = checked(name, _layer_of_frame(given, name, imagery_crs))
+        return replace(vectors, feature_ids=pa.chunked_array([list(map(str, given.index))], pa.string()))
     shapes = np.array([_shape_of(each, name) for each in _listed(given)], object)
     return checked(name, Layer(shapes, _likely_crs(shapes, imagery_crs), pa.table({})))
 

@@ -62,9 +62,18 @@ def pair_of(task: Task) -> Sequence[str]:
     return sorted(wanted, key=_lateness) if len(wanted) == len(PAIR) else PAIR
 
 
-def refuse_one_picture(task: Task, pictures: int) -> None:
-    if task.presentation.goes_by_order and pictures < len(PAIR):
-        raise InputError("the task compares two pictures of a place: give pre=FILE post=FILE, or several dates of it")
+def wants_pairs(spec: SourceSpec, task: Task) -> bool:
+    return spec.aligns_dates and (task.presentation.pairs if spec.pairs is None else spec.pairs)
+
+
+def check_two_pictures(spec: SourceSpec, task: Task, pictures: int) -> None:
+    if pictures >= len(PAIR):
+        return
+    remedy = "give pre=FILE post=FILE, or several dates of it"
+    if task.presentation.goes_by_order:
+        raise InputError(f"the task compares two pictures of a place: {remedy}")
+    if wants_pairs(spec, task):
+        log.warning("The task compares two pictures of a place, and is asked about one: %s.", remedy)
 
 
 def warn_of_no_outline(task: Task) -> None:

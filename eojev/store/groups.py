@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
+from eojev.sources.attributes import FOOTPRINT_ID
 from eojev.store.manifest import Manifest
 
 BLOCK_TILES = (5, 2)  # along each side, coarser first
@@ -18,9 +19,28 @@ def groups_of(rows: pa.Table, manifest: Manifest, fewest: int) -> np.ndarray:
         distinct, groups = np.unique(keys, axis=0, return_inverse=True)
         if len(distinct) >= fewest:
             return groups.ravel()
-    # Copies of one picture, at least, stay together.
+    # The dates of one place, or else copies of one picture, at least, stay together.
+    places = places_of(rows, manifest)
+    if places.max(initial=0) + 1 < len(np.unique(rows["chip"].to_numpy())):
+        return places
     _, groups = np.unique(rows["digest"].to_numpy(), return_inverse=True)
     return groups
+
+
+def places_of(rows: pa.Table, manifest: Manifest) -> np.ndarray:
+    """A number for each row, from 0 up. Those of one tile or footprint at several dates have the same."""
+    if not manifest.scenes:
+        keys = rows["chip"].to_numpy()
+    elif manifest.source.footprints:
+        keys = rows[FOOTPRINT_ID if manifest.dates else "id"].to_numpy().astype(str)
+    else:
+        corners = (rows[name].fill_null(0).to_numpy() for name in ("row", "col"))
+        keys = np.column_stack([_sites_of(rows, manifest), *corners])
+    return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+
+
+def _sites_of(rows: pa.Table, manifest: Manifest) -> np.ndarray:
+    return np.array(manifest.sites)[rows["scene"].fill_null(0).to_numpy()]
 
 
 def _groupings(rows: pa.Table, manifest: Manifest) -> Iterator[np.ndarray]:
@@ -30,7 +50,7 @@ def _groupings(rows: pa.Table, manifest: Manifest) -> Iterator[np.ndarray]:
         yield np.array([f"chip {id}" if group is None else f"group {group}" for group, id in pairs])
     if not manifest.scenes:
         return
-    scene = np.array(manifest.sites)[rows["scene"].fill_null(0).to_numpy()]  # A place is alike at all its dates.
+    scene = _sites_of(rows, manifest)
     yield scene
     if manifest.tile:
         corners = np.column_stack([rows["col"].to_numpy(), rows["row"].to_numpy()])

@@ -16,8 +16,9 @@ def store_vectors(given: Input | None, vectors: Vectors | None, path: Path) -> N
     """As Arrow, in which every attribute keeps its type, and so the fingerprint its value."""
     if not isinstance(given, InMemory) or vectors is None:
         return
-    columns = [pa.array(shapely.to_wkb(vectors.geometries), pa.binary()), *vectors.attributes.columns]
-    table = pa.table(columns, ["", *vectors.attributes.column_names], metadata={"crs": vectors.crs})
+    shapes = pa.array(shapely.to_wkb(vectors.geometries), pa.binary())
+    columns = [shapes, pa.array(vectors.ids()), *vectors.attributes.columns]
+    table = pa.table(columns, ["shape", "id", *vectors.attributes.column_names], metadata={"crs": vectors.crs})
     with replacing(path) as partial:
         pyarrow.feather.write_feather(table, partial)
 
@@ -31,5 +32,5 @@ def stored_vectors(recorded: Input | None, path: Path) -> Input | None:
         raise RunError(f"{path} is missing or damaged; the same `eojev.run` writes it again") from None
     crs = table.schema.metadata[b"crs"].decode()
     geometries = shapely.from_wkb(table.column(0).to_numpy())
-    attributes = pa.table(table.columns[1:], table.column_names[1:])
-    return InMemory(recorded.name, Vectors(recorded.name, crs, geometries, attributes))
+    attributes = pa.table(table.columns[2:], table.column_names[2:])
+    return InMemory(recorded.name, Vectors(recorded.name, crs, geometries, attributes, table.column(1)))

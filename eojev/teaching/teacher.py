@@ -1,6 +1,7 @@
 """`eojev.teach`"""
 
 import logging
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from eojev.fitting.heads import fit, teachable
 from eojev.fitting.pool import Pool
 from eojev.labels.columns import LABELS, is_drawn_at_random, truth_of
 from eojev.labels.reading import LabelsLike, relabelled
+from eojev.overlays.binding import NEARLY, round_metres
 from eojev.overlays.head import Head
 from eojev.results.handle import Results
 from eojev.results.opening import RunLike, open_run
@@ -87,11 +89,17 @@ def _labels_of_each(labels: Any, runs: int) -> list[LabelsLike | None]:
 
 
 def _of_size(results: Results, chip_size: str | None) -> Results:
-    if chip_size is None or results.manifest.chip_metres:
+    if chip_size is None:
         return results
     size = parse_length(chip_size)
     if not (size.in_metres and size.amount):
         raise InputError(f"--chip-size is in metres, such as 640m, not {chip_size!r}")
+    if own := results.manifest.chip_metres:
+        if not math.isclose(own, size.amount, rel_tol=1 - NEARLY):
+            raise InputError(
+                f"--chip-size is {size}, but the chips of {results.title} are {round_metres(own)} m across"
+            )
+        return results
     return replace(results, manifest=results.manifest.model_copy(update={"chip_metres": size.amount}))
 
 

@@ -6,7 +6,8 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.stats import binom, hypergeom
+from scipy.special import comb
+from scipy.stats import binom, hypergeom, poisson
 
 from eojev.core.errors import InputError
 from eojev.core.features import COLOUR
@@ -14,6 +15,8 @@ from eojev.labels.columns import CANT_TELL, DRAWN_ELSEWHERE, QUEUE_DRAWS, is_dra
 from eojev.overlays.linear_head import LinearHead
 from eojev.overlays.view import RunView
 from eojev.stats.sampling import is_lopsided
+from eojev.store.groups import places_of
+from eojev.store.manifest import Manifest
 from eojev.store.table import option_numbers
 from eojev.trust.answers import Answers
 
@@ -61,6 +64,8 @@ def refuse_a_lopsided_sample(answers: Answers, sample: np.ndarray, view: RunView
     """A file can call its labels random, and yet hold one corner of a scene, or only its easy chips."""
     if view.head and view.is_taught(answers.name):
         _refuse_a_mined_sample(answers, sample, view.head.questions[answers.name])
+    if repeats_places(answers.rows, sample, view.manifest):
+        raise NoAudit(answers.name, "they are of the same places at several dates, which mostly tell the same")
     store, chips = view.parts.features, answers.column("chip")
     options = option_numbers(answers.rows["answer"], answers.question, answers.rows["options"])
     columns = [answers.rows["probability"].fill_null(0).to_numpy()]
@@ -71,6 +76,16 @@ def refuse_a_lopsided_sample(answers: Answers, sample: np.ndarray, view: RunView
         columns += list(np.nan_to_num(store.gather({COLOUR: store.sizes[COLOUR]}, chips).matrices[COLOUR]).T)
     if is_lopsided(columns, sample):
         raise NoAudit(answers.name, "their chips differ from the others by more than chance, in place or in looks")
+
+
+def repeats_places(rows: pa.Table, sample: np.ndarray, run: Manifest) -> bool:
+    """Whether a sample of a run through time holds a place at several dates more often than chance would."""
+    if len(run.dates) < 2 or sample.all() or not sample.any():
+        return False
+    places = places_of(rows, run)
+    pairs_in_the_run, pairs_drawn = (comb(np.bincount(each), 2).sum() for each in (places, places[sample]))
+    expected = pairs_in_the_run * comb(sample.sum(), 2) / comb(len(sample), 2)
+    return bool(pairs_drawn and poisson.sf(pairs_drawn - 1, expected) < BEYOND_CHANCE)
 
 
 def _refuse_a_mined_sample(answers: Answers, sample: np.ndarray, head: LinearHead) -> None:

@@ -50,9 +50,7 @@ class Layout(NamedTuple):
         if run.dates:
             return cls(is_tiled=True, chips_overlap=has_a_stride)
         overlaps = run.overlaps()
-        if overlaps.has_two_dates():
-            raise RunError("the run has two dates of one ground on grids of their own; run them again in a new folder")
-        overlaps.refuse_unclear_dates()
+        overlaps.refuse_several_times()
         is_a_mosaic = overlaps.has_a_mosaic()
         if is_a_mosaic and run.pads_with_black:
             raise RunError("the run counted the overlap of its scenes twice; its `eojev run` command mends that")

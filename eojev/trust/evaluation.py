@@ -18,6 +18,7 @@ from eojev.stats.metrics import Metrics
 from eojev.store.table import with_values
 from eojev.tasks.questions import question_changes
 from eojev.trust.answers import Answers
+from eojev.trust.audit import repeats_places
 from eojev.trust.findings import Findings
 from eojev.trust.measures import compare, measure
 
@@ -67,6 +68,8 @@ def evaluate(run: RunLike, labels: LabelsLike | None = None, *, other: RunLike |
         if not len(judged.rows):
             continue
         remarks = _remarks(labelled, judged)
+        if repeats_places(answers.rows, answers.is_labelled, results.manifest):
+            log.warning("%s: the labels are of the same places at several dates, so the interval is too narrow.", name)
         if labels is None and name in results.manifest.derived_labels:
             remarks["derived_labels"] = results.manifest.derived_labels[name]
         comparison = {}

@@ -18,6 +18,7 @@ import eojev
 from d3_runtime import DecisionError
 from eojev.imagery import cube_raster
 from eojev.imagery.arrays import nearest
+from eojev.sources import reading_order
 from tests.support.models import TASK, ChannelModel
 from tests.support.scenes import NORTH_UP, UTM, chips_of, ground, pixel_box, seen, stac_item, write_raster
 
@@ -166,6 +167,9 @@ def test_an_array_with_no_crs_works_in_pixels_and_says_what_needs_one():
         (lambda cube: cube.sel(y=slice(0, 1e7)), "a slice of y must run in the order"),
         (lambda cube: cube.expand_dims(member=2), "one axis for its bands, not member and band"),
         (lambda cube: cube.expand_dims(time=["may", "july"]), "'may', which is no date"),
+        (lambda cube: cube.isel(band=[]), "the array is empty"),
+        (lambda cube: cube.drop_vars(["x", "y"]), "no coordinates"),
+        (lambda cube: xarray.Dataset({"a": cube, "b": cube}), "each variable of a Dataset is one band"),
         (lambda cube: cube > 0, "holds numbers"),
     ],
 )
@@ -180,3 +184,28 @@ def test_reading_several_images_gives_a_list_with_one_stretch(items):
     pictures = [eojev.read(each) for each in (items, odc.stac.load(items))]
     assert all(itertools.starmap(np.array_equal, zip(*pictures, strict=True)))
     assert np.array_equal(eojev.read(odc.stac.load(items[:1])), pictures[0][0])
+
+
+def test_rows_and_bands_that_are_numbered_from_zero_stay_in_their_order():
+    numbered = {"band": range(3), "y": range(40), "x": range(56)}
+    cube = xarray.DataArray(PHOTO[::-1], numbered, attrs={"long_name": ("blue", "green", "red")})
+    assert np.array_equal(eojev.read(cube), PHOTO.transpose(1, 2, 0))
+
+
+def test_months_are_a_time_axis_whose_shared_chunk_is_computed_once():
+    computed = []
+    lazy = dask.array.from_array(np.stack([PHOTO] * 3)).map_blocks(
+        lambda block: computed.append(1) or block, meta=PHOTO[None, :0]
+    )
+    chips = chips_of(cube_on(lazy, ("month", "band", "y", "x"), month=[5, 9, 11]))
+    assert ([chip.id for chip in chips], len(computed)) == (["05", "09", "11"], 1)
+
+
+def test_scattered_footprints_are_read_by_place_and_come_in_their_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading_order, "PIXELS_HELD", 7 * 64**2)
+    monkeypatch.setattr(reading_order, "BLOCK", 16)
+    corners = np.random.default_rng(0).integers(-9, 40, (20, 2))
+    plots = [pixel_box(left, top, left + 3, top + 3) for left, top in corners]
+    sources = cube_on(PHOTO), write_raster(tmp_path / "a.tif", PHOTO)
+    of_cube, of_file = (eojev.run(each, TASK, model=ChannelModel(), features=plots).table for each in sources)
+    assert of_cube.equals(of_file)

@@ -8,6 +8,7 @@ import sys
 
 import distributed
 import pytest
+import rioxarray
 
 import eojev
 from d3_runtime import DecisionError
@@ -53,6 +54,14 @@ def test_two_workers_equal_a_local_run_though_one_is_killed(local, tmp_path):
     loads = (tmp_path / "loads").read_text().split()
     assert len(set(loads)) == len(loads)
     assert str(os.getpid()) not in loads
+
+
+def test_a_worker_computes_a_cube_of_dask_s_by_itself(tmp_path):
+    """On the cluster, it would wait for the very workers that wait for it."""
+    scene = write_raster(tmp_path / "a.tif", ground(1100, 1100))
+    cube = rioxarray.open_rasterio(scene, chunks=550)
+    results = eojev.run(cube, TASK, model=functools.partial(ChannelModel), tile=55, workers=2)
+    assert results.table.equals(eojev.run(scene, TASK, model=ChannelModel(), tile=55).table)
 
 
 def test_a_killed_driver_resumes_between_local_and_cluster_runs(local, tmp_path):

@@ -13,6 +13,7 @@ from affine import Affine
 
 import eojev
 from d3_runtime import DecisionError
+from eojev.fitting.pool import Pool
 from eojev.sources.spec import SourceSpec
 from eojev.store.groups import groups_of
 from tests.support.commands import command
@@ -131,7 +132,8 @@ def test_pairs_are_the_chips_of_named_views(files, cube):
 
     for options in ({"tile": 16}, {"features": PLOTS}, {}):
         named = [chips_of({"before": files[at], "after": files[at + 1]}, "change", **options) for at in (0, 1)]
-        assert shown(chips_of(cube, "change", **options)) == shown(named[0] + named[1])
+        for source in (cube, files):
+            assert shown(chips_of(source, "change", **options)) == shown(named[0] + named[1])
     paired = run(files, tile=48, pairs=True).table.select(["id", "earlier_date", "date", "answer"]).to_pylist()
     assert list(paired[1].values()) == ["2022-06-01_2023-06-01/r0_c0", DATES[1], DATES[2], "blue"]
     assert len(chips_of(files, "change", tile=48, pairs=False)) == 3
@@ -182,8 +184,9 @@ def test_labels_by_place_keep_to_their_date(files, tmp_path):
     assert labelled(run(files, features=dated)) == [f"{DATES[1]}/a", f"{DATES[2]}/b"]
     points = dated.set_geometry(dated.centroid)
     assert applied(points[:1]) == [f"{DATES[1]}/r0_c0"]
+    assert applied(points[:1].assign(date=2023)) == [f"{DATES[2]}/r0_c0"]
     assert len(applied(points[:1].drop(columns="date"))) == 3
-    with pytest.raises(DecisionError, match="has the date '2020-01-01'"):
+    with pytest.raises(DecisionError, match="'2020-01-01' is none of the run's dates"):
         applied(points.assign(date="2020/01/01"))
     coded = {"questions": {"colour": COLOUR | {"codes": {1: "red"}}}}
     reference = write_raster(tmp_path / "truth/cover_2023.tif", np.ones((32, 48), "uint8"))
@@ -206,4 +209,58 @@ def test_a_stored_run_that_kept_each_date_apart_resumes_so(files, tmp_path, monk
     assert after.table.equals(before.table)
     assert len(eojev.open_run(tmp_path / "run").chip(f"{DATES[0]}/r0_c0")) == 1
     with pytest.raises(DecisionError, match="two dates of one ground"):
+        after.to_xarray()
+    with pytest.raises(DecisionError, match="two dates of one ground"):
         eojev.estimate(after, {f"{DATES[0]}/r0_c0": {"changed": "yes"}})
+
+
+def test_scenes_of_one_month_or_year_are_not_hidden_in_a_mosaic(tmp_path):
+    def scenes(*names):
+        return [write_raster(tmp_path / f"{name}.tif", ground(8, 8)) for name in names]
+
+    days = run(scenes("s_2021_06_01", "s_2021_06_21", "s_2021_07_11"), tile=8)
+    assert days.table["date"].to_pylist() == ["2021-06-01", "2021-06-21", "2021-07-11"]
+    with pytest.raises(DecisionError, match="spring_2021 and autumn_2021 cover the same ground"):
+        run(scenes("spring_2021", "autumn_2021", "spring_2022"), tile=8)
+
+
+def test_neighbouring_orbits_are_each_paired_with_their_own_ground(tmp_path):
+    days = {"2021-06-01": 0, "2021-06-03": 30, "2022-06-01": 0, "2022-06-03": 30}
+    scenes = [
+        write_raster(tmp_path / f"{day}.tif", ground(16, 32), transform=shifted(cols)) for day, cols in days.items()
+    ]
+    areas = run(scenes, tile=16, pairs=True).to_pandas().groupby(["earlier_date", "date"])["area_m2"].sum()
+    assert areas.to_dict() == {("2021-06-01", "2022-06-01"): 51_200, ("2021-06-03", "2022-06-03"): 51_200}
+
+
+def test_the_same_places_at_every_date_give_totals_and_no_certificate(files):
+    results = run(files, tile=2)
+    places = np.random.default_rng(0).permutation([id[11:] for id in results.table["id"].to_pylist()[:384]])[:20]
+    labels = {f"{date}/{place}": {"colour": ANSWERS[date], "draw": "random"} for date in DATES for place in places}
+    assert eojev.estimate(results, labels)["colour"]["labels"] == 60
+    with pytest.raises(DecisionError, match="the same places at several dates"):
+        eojev.calibrate(results, labels)
+
+
+def test_no_place_is_on_both_sides_of_a_split(files):
+    together = run(files, features=PLOTS)
+    assert groups_of(together.table, together.manifest, 5).tolist() == [0, 1] * 3
+    pool = Pool([run(file, tile=16) for file in files])
+    groups = pool.groups_of(pool.table, 5).reshape(3, 6)
+    assert (groups == groups[0]).all()
+    assert len(set(groups[0])) == 6
+
+
+def test_each_date_of_a_cube_may_have_its_own_offset(caplog):
+    dark = ground(32, 32) * np.uint16(5)
+    times = np.array(["2021-06-01", "2022-06-01"], "datetime64[ns]")
+    cube = xarray.DataArray(
+        [dark, dark + 1000], {"time": times, "band": ["B04", "B03", "B02"]}, ["time", "band", "y", "x"]
+    )
+    options = {"sensor": "sentinel2-l2a", "tile": 32}
+    earlier, later = chips_of(cube.assign_coords(BOA_ADD_OFFSET=("time", [0, -1000])), **options)
+    assert earlier.digest == later.digest
+    with pytest.raises(DecisionError, match=r"2021-06-01 has no offset of -1000|all black"):
+        chips_of(cube, offset=-1000, **options)
+    chips_of(cube, offset=0, **options)
+    assert "changed on 2022-01-25" in caplog.text

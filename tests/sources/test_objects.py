@@ -44,7 +44,7 @@ def test_a_geodataframe_gives_the_rows_of_its_file(scene, plots, tmp_path):
 def test_a_frame_s_index_and_odd_columns_are_kept(scene, plots):
     plots["mixed"], plots["centre"], plots[7] = [1, None, "a"], shapely.centroid(PLOTS), [datetime.date.min] * 3
     frame = run(scene, features=plots.iloc[[2, 0]]).to_pandas()
-    assert frame[["id", "index", "label"]].to_numpy().tolist() == [["0", 2, "blue"], ["1", 0, "red"]]
+    assert frame[["id", "index", "label"]].to_numpy().tolist() == [["2", 2, "blue"], ["0", 0, "red"]]
     assert (frame["mixed"][1], frame["centre"][1][:5]) == ("1", "POINT")
     assert [chip.id for chip in chips_of(scene, features=plots.set_axis(pandas.Index(list("xyz"), name="id")))] == list(
         "xyz"
@@ -99,6 +99,7 @@ def test_what_is_wrong_with_geometry_is_named(scene, options, message):
 
 
 def test_a_stored_run_cuts_its_chips_again_without_the_objects(scene, plots, tmp_path):
+    plots = plots[::-1]
     results = run(scene, features=plots, aoi=shapely.union_all(PLOTS[1:]), out=tmp_path / "run")
     assert np.array_equal(eojev.open_run(tmp_path / "run").chip("2"), results.chip("2", scene))
     with pytest.raises(DecisionError, match="the source has changed: features"):
@@ -111,7 +112,8 @@ def test_labels_by_place_are_those_of_their_file(scene, tmp_path):
     frame = geopandas.GeoDataFrame(
         {"id": [0, 1], "colour": list(shapes)}, geometry=[shapes["red"], *shapes["blue"]], crs=UTM
     )
-    for labels in (frame, frame.to_crs(4326), shapes, {"colour": shapes}):
+    series = {"green": [], "red": frame.geometry[:1].to_crs(3857), "blue": frame.geometry[1:]}
+    for labels in (frame, frame.to_crs(4326), shapes, {"colour": shapes | {"green": None}}, series):
         assert eojev.apply(results, labels=labels).table["label"].to_pylist() == ["red", None, None, "blue"]
         eojev.apply(results, remove=["labels"])
     by_id = results.to_geopandas(wide=True).assign(colour_label="green")
@@ -168,3 +170,12 @@ def test_a_data_set_s_broken_image_fails_alone():
         "status": ["ok", "error"],
         "label": ["blue", "red"],
     }
+
+
+def test_named_lists_of_images_go_in_pairs():
+    earlier, later = [ground(8, 8, seed) for seed in range(3)], [ground(8, 8, seed) for seed in range(3, 6)]
+    one_by_one = [chips_of({"pre": a, "post": b}, "change")[0].digest for a, b in zip(earlier, later, strict=True)]
+    assert [chip.digest for chip in chips_of({"pre": earlier, "post": later}, "change")] == one_by_one
+    assert len(chips_of({"pre": earlier[0], "post": later}, tile=4)) == 12
+    with pytest.raises(DecisionError, match="pre has 2 images, and another source 3"):
+        chips_of({"pre": earlier[:2], "post": later})

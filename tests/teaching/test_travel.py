@@ -71,6 +71,8 @@ def test_a_head_of_plain_chips_maps_a_scene_that_looks_alike(chips, caplog):
     for name, options in {"brighter": {"range": (0, 0.2)}, "false": {"bands": "B02,B03,B04"}}.items():
         with pytest.raises(DecisionError, match="the rendering"):
             sentinel(name, head=head, **options)
+    with pytest.raises(DecisionError, match="both run 2 and run 3"):
+        eojev.teach([chips, scene_run("a", ALL), scene_run("b", ALL, tile=16)])
     sized = eojev.teach(chips, features=["colour"], chip_size="80m")
     assert answers(eojev.apply("alike", head=sized)) == truth_of(ALL)
     with pytest.raises(DecisionError, match="was 80 m, now 160 m"):

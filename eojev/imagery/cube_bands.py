@@ -1,0 +1,94 @@
+"""The bands of an xarray DataArray or Dataset: what each is called, and how it is stored."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from d3_runtime import ImageError
+from eojev.imagery.cube_axes import Cube, map_axes
+
+if TYPE_CHECKING:
+    import xarray
+
+NODATA_KEYS = ("_FillValue", "nodata", "missing_value")
+
+
+class Storage(NamedTuple):
+    dtype: str
+    nodata: float | None
+
+
+class CubeBand(NamedTuple):
+    """One band, through time."""
+
+    name: str | None
+    values: "xarray.Variable"
+    storage: Storage
+    scaling: tuple[float, float]
+    file_dtype: str | None  # where xarray has read it from a file, and has not computed with it since
+
+
+def bands_of(cube: Cube, time: str | None) -> list[CubeBand]:
+    """`cube` has its axes y and x last."""
+    axes = map_axes(cube)
+    arrays: list[Any] = list(cube.data_vars.values()) if hasattr(cube, "data_vars") else [cube]
+    images = [array for array in arrays if array.dims[-2:] == axes and array.dtype.kind in "uif"]
+    if not images:
+        raise ImageError(f"an image holds numbers along {' and '.join(axes)}, and this array has none")
+    bands = []
+    for image in images:
+        own = list(_bands_in(image, time))
+        if len(own) > 1 and len(images) > 1:
+            raise ImageError(f"each variable of a Dataset is one band, and {image.name} has {len(own)}")
+        # rioxarray calls its variables band_1 or band_data, and stackstac its array by a hash.
+        is_named = image.name and not str(image.name).startswith(("band_", "stackstac-"))
+        if len(own) == 1 and is_named and (len(images) > 1 or own[0].name is None):
+            own = [own[0]._replace(name=str(image.name))]
+        bands += own
+    return bands
+
+
+def _bands_in(array: "xarray.DataArray", time: str | None) -> Iterator[CubeBand]:
+    others = [axis for axis in array.dims[:-2] if axis != time]
+    several = [axis for axis in others if array.sizes[axis] > 1]
+    if len(several) > 1:
+        raise ImageError(f"an image has one axis for its bands, not {several[0]} and {several[1]}; select along one")
+    band_axis = next(iter(several or others), "band")
+    count = array.sizes.get(band_axis, 1)
+    labels = array[band_axis].to_numpy().ravel().tolist() if band_axis in array.coords else [None] * count
+    for place, label in enumerate(labels[:count]):
+        number = None if 0 in labels else label  # of the file's bands, which count from 1
+        name = label if isinstance(label, str) else _of_band(array, "long_name", number, place, count)
+        scale = _of_band(array, "scales", number, place, count) or array.attrs.get("scale_factor", 1)
+        offset = _of_band(array, "offsets", number, place, count) or array.attrs.get("add_offset", 0)
+        yield CubeBand(
+            name=name if isinstance(name, str) else None,
+            values=array.variable.isel({axis: place if axis == band_axis else 0 for axis in others}),
+            storage=Storage(array.dtype.name, _nodata_of(array)),
+            scaling=(float(scale), float(offset)),
+            file_dtype=np.dtype(array.encoding["dtype"]).name if "dtype" in array.encoding else None,
+        )
+
+
+def _of_band(array: "xarray.DataArray", key: str, number: object, place: int, count: int) -> Any:
+    """rioxarray lists a value for each band of the file, whichever of them were selected since."""
+    listed = array.attrs.get(key)
+    if not isinstance(listed, tuple | list | np.ndarray):
+        return listed if count == 1 else None
+    if isinstance(number, int) and 1 <= number <= len(listed):
+        return listed[number - 1]
+    return listed[place] if len(listed) == count else None
+
+
+def _nodata_of(array: "xarray.DataArray") -> float | None:
+    is_scaled = (array.encoding.get("scale_factor", 1), array.encoding.get("add_offset", 0)) != (1, 0)
+    # Once xarray has scaled the values, the stored number for no data could be a real one.
+    for record in (array.attrs, array.encoding):
+        for key in NODATA_KEYS:
+            with contextlib.suppress(KeyError, TypeError, ValueError):
+                declared = float(record[key])
+                return math.nan if is_scaled and record is array.encoding else declared
+    return None
