@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,8 @@ class CubeBand(NamedTuple):
     """One band, through time."""
 
     name: str | None
-    values: "xarray.Variable"
+    values: "xarray.Variable"  # may hold other bands too
+    at: dict[Hashable, int]  # its place along all axes but time, y and x
     storage: Storage
     scaling: tuple[float, float]
     file_dtype: str | None  # where xarray has read it from a file, and has not computed with it since
@@ -66,7 +67,8 @@ def _bands_in(array: "xarray.DataArray", time: str | None) -> Iterator[CubeBand]
         offset = _of_band(array, "offsets", number, place, count) or array.attrs.get("add_offset", 0)
         yield CubeBand(
             name=name if isinstance(name, str) else None,
-            values=array.variable.isel({axis: place if axis == band_axis else 0 for axis in others}),
+            values=array.variable,
+            at={axis: place if axis == band_axis else 0 for axis in others},
             storage=Storage(array.dtype.name, _nodata_of(array)),
             scaling=(float(scale), float(offset)),
             file_dtype=np.dtype(array.encoding["dtype"]).name if "dtype" in array.encoding else None,

@@ -4,7 +4,7 @@ import itertools
 import math
 import threading
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import cachetools
@@ -14,7 +14,7 @@ from rasterio.windows import Window
 from d3_runtime import ImageError
 from eojev.core.digests import short_digest
 from eojev.imagery.arrays import nearest
-from eojev.imagery.files import SMALL_CACHE, gdal_defaults
+from eojev.imagery.files import gdal_defaults
 from eojev.imagery.grid_record import GridRecord
 from eojev.imagery.raster import Header, Raster
 
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 SHORTEST_BLOCK = 512  # Dask takes milliseconds to compute anything at all.
 CACHE_BYTES = 512 * 2**20
 LARGEST_BLOCK_BYTES = CACHE_BYTES // 4  # of all bands together. A chip can lie on four.
+# Its default is 5% of the machine. With room for a block, a file's bands are decoded together and only once.
+GDAL_CACHE_BYTES = 3 * LARGEST_BLOCK_BYTES // 2
 FINGERPRINT_SIDE = 64
 
 
@@ -31,7 +33,13 @@ class Plane(NamedTuple):
     """One band at one time."""
 
     key: Hashable  # tells it from the others of its cube
-    values: "xarray.Variable"  # [y, x]
+    values: "xarray.Variable"  # with the axes y and x last
+    at: Mapping[Hashable, int]  # its place along the others
+
+    def block(self, rows: tuple[int, int], cols: tuple[int, int]) -> "xarray.Variable":
+        """In one step. Only then does Dask read just that part of a chunk."""
+        *others, _, _ = self.values.dims
+        return self.values[(*(self.at[axis] for axis in others), slice(*rows), slice(*cols))]
 
 
 class _Span(NamedTuple):
@@ -60,9 +68,9 @@ class Blocks:
     """Those of one cube. They follow its chunks, so that each chunk is computed once while chips are cut from it."""
 
     def __init__(self, example: "xarray.Variable", bytes_per_pixel: int) -> None:
-        """`example` is any of its planes. `bytes_per_pixel` counts all bands of one time."""
+        """`example` is any of its variables. `bytes_per_pixel` counts all bands of one time."""
         chunks = example.chunks or [_even(size, SHORTEST_BLOCK) for size in example.shape]
-        rows, cols = (_merged(sizes) for sizes in chunks)
+        rows, cols = (_merged(sizes) for sizes in chunks[-2:])
         while max(rows) * max(cols) * bytes_per_pixel > LARGEST_BLOCK_BYTES:
             rows, cols = (_halved(rows), cols) if max(rows) > max(cols) else (rows, _halved(cols))
         self._edges = [np.cumsum([0, *sizes]) for sizes in (rows, cols)]
@@ -84,7 +92,7 @@ class Blocks:
         if len(found) < len(planes):
             with self._loading_lock:
                 found |= self._cached(planes, place)
-                missing = {key: values[slice(*rows), slice(*cols)] for key, values in planes if key not in found}
+                missing = {plane.key: plane.block(rows, cols) for plane in planes if plane.key not in found}
                 loaded = _arrays_of(missing)
                 with self._cache.lock:
                     self._cache.update({(place, key): block for key, block in loaded.items()})
@@ -93,7 +101,7 @@ class Blocks:
 
     def _cached(self, planes: Sequence[Plane], place: Hashable) -> dict[Hashable, np.ndarray]:
         with self._cache.lock:
-            return {key: self._cache[place, key] for key, _ in planes if (place, key) in self._cache}
+            return {key: self._cache[place, key] for key, _, _ in planes if (place, key) in self._cache}
 
 
 class CubeRaster(Raster):
@@ -124,7 +132,7 @@ class CubeRaster(Raster):
 def computed(cube: Any) -> Any:
     """The same DataArray or Dataset in memory."""
     try:
-        with gdal_defaults(SMALL_CACHE):
+        with gdal_defaults({"GDAL_CACHEMAX": GDAL_CACHE_BYTES}):
             return cube.compute()
     except Exception as error:  # Any library may stand behind a lazy array.
         raise ImageError(f"cannot compute the array: {type(error).__name__}: {error}") from error

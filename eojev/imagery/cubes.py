@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from odc.geo.geobox import GeoBox
@@ -20,9 +20,6 @@ from eojev.imagery.product import COLOUR_NAMES, Band, Product, find_date
 from eojev.imagery.raster import CLASSES, Header, finite_values
 from eojev.imagery.sensors import recognise
 from eojev.imagery.stac import offset_in_properties
-
-if TYPE_CHECKING:
-    import xarray
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +44,7 @@ def products_of(cube: Cube, name: str) -> list[Product]:
     if axis:
         cube = _with_cheap_steps(cube, axis)
     bands = bands_of(cube, axis)
-    blocks = Blocks(_at(bands[0].values, axis, 0), sum(band.values.dtype.itemsize for band in bands))
+    blocks = Blocks(bands[0].values, sum(band.values.dtype.itemsize for band in bands))
     reader = _Reader(cube, grid, axis, blocks)
     bands = reader.with_whole_numbers_found(bands, name)
     if axis is None:
@@ -64,7 +61,7 @@ class _Reader(NamedTuple):
 
     def product(self, bands: Sequence[CubeBand], name: str, step: int) -> Product:
         facts = self._facts_at(step)
-        planes = [Plane(f"{step} {number}", _at(band.values, self.axis, step)) for number, band in enumerate(bands)]
+        planes = [Plane((step, at), band.values, band.at | {self.axis: step}) for at, band in enumerate(bands)]
         parts = []
         # Bands that are stored alike are one raster, in which a pixel is missing only where all are.
         for _, alike in groupby(zip(bands, planes, strict=True), key=lambda pair: repr(pair[0].storage)):
@@ -109,7 +106,7 @@ class _Reader(NamedTuple):
         facts = {str(key): value for key, value in self.cube.attrs.items()}
         for key, coordinate in self.cube.coords.variables.items():
             if coordinate.dims in ((), (self.axis,)):
-                facts[str(key)] = _at(coordinate, self.axis, step).to_numpy()[()]
+                facts[str(key)] = coordinate.to_numpy()[step if coordinate.dims else ()]
         return facts
 
     def _header(self, bands: Sequence[CubeBand], facts: dict[str, Any]) -> Header:
@@ -142,8 +139,3 @@ def _with_cheap_steps(cube: Cube, time: str) -> Cube:
             "The array's chunks hold %d dates, so each is computed that often. Store it a date to a chunk.", steps
         )
     return cube
-
-
-def _at(variable: "xarray.Variable", axis: str | None, step: int) -> "xarray.Variable":
-    """A variable with no time axis, such as a terrain model, holds at all times."""
-    return variable.isel({axis: step}) if axis in variable.dims else variable

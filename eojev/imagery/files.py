@@ -45,8 +45,6 @@ LARGEST_DECODED_WHOLE = 50_000_000
 # A GIS writes these when it merely shows a raster.
 DERIVED_ENDINGS = (".aux.xml", ".ovr", ".aux")
 
-# The default is 5% of the machine, and a run reads each block about once.
-SMALL_CACHE: dict[str, str | float] = {"GDAL_CACHEMAX": 96 * 2**20}
 GDAL_SETTINGS: dict[str, str | float] = {
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # Otherwise a truncated PNG reads as noise,
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # and a truncated JPEG as grey.
@@ -54,7 +52,7 @@ GDAL_SETTINGS: dict[str, str | float] = {
     "GDAL_HTTP_MAX_RETRY": 2,
     "GDAL_HTTP_RETRY_DELAY": 0.5,
     "GDAL_HTTP_TIMEOUT": 60,
-    **SMALL_CACHE,
+    "GDAL_CACHEMAX": 96 * 2**20,  # The default is 5% of the machine, and a run reads each block about once.
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": "NO",  # It would leave a file beside a .tar.gz.
 }
 REMOTE_SETTINGS = GDAL_SETTINGS | {

@@ -131,8 +131,8 @@ def test_blocks_give_what_plain_indexing_does(monkeypatch, seed):
     lazy = xarray.Variable(("band", "y", "x"), PHOTO).chunk(
         {"y": int(rng.integers(1, 41)), "x": int(rng.integers(3, 57))}
     )
-    planes = [cube_raster.Plane(str(band), lazy[band]) for band in range(3)]
-    blocks = cube_raster.Blocks(lazy[0], 3)
+    planes = [cube_raster.Plane(band, lazy, {"band": band}) for band in range(3)]
+    blocks = cube_raster.Blocks(lazy, 3)
     for is_decimated in (False, True):
         (top, bottom), (left, right) = (np.sort(rng.choice(size + 1, 2, replace=False)).tolist() for size in (40, 56))
         shape = tuple(int(rng.integers(1, size + 1)) if is_decimated else size for size in (bottom - top, right - left))
