@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from eojev.core.names import counted
+
 if TYPE_CHECKING:
     from d3_runtime import Response
     from eojev.overlays.view import RunView
@@ -77,7 +79,7 @@ def print_response(response: "Response", instructions: dict[str, str]) -> None:
 def print_summary(view: "RunView") -> None:
     for name in list(view.questions)[:QUESTIONS_SUMMARISED]:
         _print_answers(view, name)
-    out.print(f"{view.chips_done:,} chips: {view.describe_statuses()}")
+    out.print(f"{counted(view.chips_done, 'chip')}: {view.describe_statuses()}")
     for (status, message), count in list(view.problems().items())[:PROBLEMS_SHOWN]:
         out.print(f"  {status} ({count:,}): {message}", soft_wrap=True)
     if view.manifest.agreement and view.head is None and view.is_finished:

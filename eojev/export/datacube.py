@@ -82,6 +82,7 @@ class ById:
     def values(self, name: str, bands: Bands, count: int) -> np.ndarray:
         view = self._view
         positions = positions_of(view.table, name)
+        positions = positions[pc.equal(view.table["status"].take(positions), "ok").to_numpy()]
         rows = view.table.take(positions)
         if rows["options"].null_count < len(rows):
             raise InputError(f"the rows give {name!r} their own options, which one axis cannot hold; use to_pandas")

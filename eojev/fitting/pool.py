@@ -18,7 +18,6 @@ from eojev.core.features import FeatureSpec
 from eojev.overlays.binding import Binding
 from eojev.overlays.training_ground import NO_WINDOWS, windows_of
 from eojev.overlays.view import RunView
-from eojev.sources.attributes import FOOTPRINT_ID
 from eojev.store.features import FeaturePart, FeatureStore
 from eojev.store.groups import groups_of
 from eojev.store.identity import encoder_changes, model_changes
@@ -26,7 +25,7 @@ from eojev.store.manifest import feature_changes
 from eojev.store.table import SCHEMA
 from eojev.tasks.questions import TaskQuestion
 
-GROUPED_BY = ("id", "group_id", FOOTPRINT_ID, "scene", "row", "col", "digest", "geometry")
+GROUPED_BY = ("id", "group_id", "scene", "row", "col", "digest", "geometry")
 SHARED_COLUMNS = [name for name in SCHEMA.names if name != "geometry"]
 
 
@@ -85,7 +84,7 @@ class Pool:
         by_ground = defaultdict(list)
         for view, is_own, own_rows in self._by_run(rows):
             run = view.manifest
-            ground = (*(scene.grid for scene in run.scenes), run.tile, bool(run.dates)) if run.scenes else view
+            ground = (*(scene.grid for scene in run.scenes), run.tile, len(run.dates)) if run.scenes else view
             by_ground[ground].append((run, np.flatnonzero(is_own), own_rows))
         found = np.zeros(len(rows), int)
         for alike in by_ground.values():

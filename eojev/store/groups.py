@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from eojev.sources.attributes import FOOTPRINT_ID
 from eojev.store.manifest import Manifest
 
 BLOCK_TILES = (5, 2)  # along each side, coarser first
@@ -32,7 +31,8 @@ def places_of(rows: pa.Table, manifest: Manifest) -> np.ndarray:
     if not manifest.scenes:
         keys = rows["chip"].to_numpy()
     elif manifest.source.footprints:
-        keys = rows[FOOTPRINT_ID if manifest.dates else "id"].to_numpy().astype(str)
+        ids = rows["id"].to_pylist()
+        keys = np.array([id.partition("/")[2] for id in ids] if len(manifest.dates) > 1 else ids)
     else:
         corners = (rows[name].fill_null(0).to_numpy() for name in ("row", "col"))
         keys = np.column_stack([_sites_of(rows, manifest), *corners])

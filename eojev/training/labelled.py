@@ -11,6 +11,7 @@ from eojev.core.errors import InputError
 from eojev.core.progress import progress
 from eojev.labels.columns import CANT_TELL, with_only_labels
 from eojev.labels.reading import LabelsLike, read_labels
+from eojev.sources.attributes import DATE
 from eojev.sources.base import Source
 from eojev.sources.chip import Chip
 from eojev.sources.read_ahead import read_ahead
@@ -21,7 +22,7 @@ from eojev.training.lookalikes import thumbnail
 
 log = logging.getLogger(__name__)
 
-SPLIT_ATTRIBUTES = ("group_id", "split")
+NEEDED_ATTRIBUTES = ("group_id", "split", DATE)  # to match labels, and to split
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class LabelledChips:
         given, indices = None, np.arange(len(source))
         if labels is not None:  # Matched first, so that only the labelled chips of a large scene are read.
             outlines = blank_rows([source.outline(index) for index in range(len(source))], source.questions)
+            outlines = _with_attributes(outlines, source)
             given = read_labels(labels, ChipIndex(manifest, outlines, file_digests=source.chip_digests))
             indices = np.unique(given["chip"].to_numpy())
         tables, thumbnails = [], {}
@@ -51,9 +53,7 @@ class LabelledChips:
         rows = pa.concat_tables(tables).combine_chunks()
         if given is not None:
             rows = with_only_labels(rows, given)
-        for name in SPLIT_ATTRIBUTES:
-            if source.attributes and name in source.attributes.column_names:
-                rows = rows.append_column(name, source.attributes[name].take(rows["chip"]).cast(pa.string()))
+        rows = _with_attributes(rows, source)
         rows = rows.filter(pc.field("label") != CANT_TELL)  # which also drops the rows that have none
         failed = rows.filter(pc.field("status") != "ok")
         if len(failed):
@@ -73,3 +73,10 @@ class LabelledChips:
             raise InputError(f"{chip.id} could be read before, but not now: {chip.message}")
         rows = self.rows.select(["chip", "question", "label"]).filter(pc.field("chip") == index)
         return replace(chip, labels={row["question"]: row["label"] for row in rows.to_pylist()})
+
+
+def _with_attributes(rows: pa.Table, source: Source) -> pa.Table:
+    for name in NEEDED_ATTRIBUTES:
+        if source.attributes and name in source.attributes.column_names:
+            rows = rows.append_column(name, source.attributes[name].take(rows["chip"]).cast(pa.string()))
+    return rows

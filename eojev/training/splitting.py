@@ -94,7 +94,7 @@ def _shown_windows(tiles: LabelledChips) -> np.ndarray:
     manifest = tiles.manifest
     assert manifest.tile
     width, height = manifest.tile
-    scene = tiles.rows["scene"].to_numpy().astype(int)
+    scene = np.array(manifest.sites)[tiles.rows["scene"].to_numpy()]
     corners = np.column_stack([tiles.rows["col"].to_numpy(), tiles.rows["row"].to_numpy()])
     sizes = np.array([(each.grid.width, each.grid.height) for each in manifest.scenes])
     if not manifest.pads_with_black:

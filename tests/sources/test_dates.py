@@ -14,8 +14,12 @@ from affine import Affine
 import eojev
 from d3_runtime import DecisionError
 from eojev.fitting.pool import Pool
+from eojev.sources.kinds import open_source
 from eojev.sources.spec import SourceSpec
+from eojev.store.folder import RunFolder
 from eojev.store.groups import groups_of
+from eojev.training.labelled import LabelledChips
+from eojev.training.splitting import split
 from tests.support.commands import command
 from tests.support.models import COLOUR, TASK, ChannelModel
 from tests.support.scenes import NORTH_UP, UTM, chips_of, ground, pixel_box, write_raster
@@ -264,3 +268,23 @@ def test_each_date_of_a_cube_may_have_its_own_offset(caplog):
         chips_of(cube, offset=-1000, **options)
     chips_of(cube, offset=0, **options)
     assert "changed on 2022-01-25" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "options", [{"tile": 8}, {"features": [pixel_box(6 * at, 9, 6 * at + 2, 11) for at in range(8)]}]
+)
+def test_a_training_validates_on_other_places_than_it_learns_from(files, tmp_path, options):
+    reference = write_raster(tmp_path / "truth/cover.tif", np.ones((32, 48), "uint8"))
+    task = eojev.Task.load({"questions": {"colour": COLOUR | {"codes": {1: "red"}}}})
+    labelled = LabelledChips.of(open_source(SourceSpec.parse(files, **{"tile": 4} | options), task), reference)
+    sides = split(labelled, None, 0.25, seed=0)
+    learned, unseen = ({id.partition("/")[2] for id in side.rows["id"].to_pylist()} for side in sides)
+    assert learned and unseen and learned.isdisjoint(unseen)
+
+
+def test_footprints_through_time_take_a_cascade(files, encoder):
+    plots = [pixel_box(col, 9, col + 2, 11) for col in (5, 20, 40)]
+    results = run(files, features=plots, tile=8, agree=0.9, encoder=encoder)
+    assert results.to_xarray()["colour"].to_numpy().tolist() == [[0] * 3, [1] * 3, [2] * 3]
+    bare = RunFolder(results.path).parts(results.manifest, with_attributes=False).rows
+    assert groups_of(bare, results.manifest, 5).tolist() == [0, 1, 2] * 3
