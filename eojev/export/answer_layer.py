@@ -13,7 +13,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from odc.geo.geobox import GeoBox
 
-from eojev.export.cells import TiledRows, numbers, probabilities, settled
+from eojev.export.cells import TiledRows, numbers, probabilities, settled, top_option
 from eojev.export.colours import NUMBER_COLOURS, option_colours
 from eojev.export.figures import plain
 from eojev.export.map_axes import show_over_imagery
@@ -61,8 +61,7 @@ class AnswerLayer:
             return rows["value"].to_numpy()
         if not self.view.is_judged(self.name):
             return option_numbers(rows["answer"], self.question).astype(float)
-        sure = settled(rows, self.question)
-        return np.where(np.isnan(sure[:, 0]), np.nan, sure.argmax(1))
+        return top_option(settled(rows, self.question))
 
     @property
     def opacity(self) -> float:

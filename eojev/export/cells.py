@@ -35,6 +35,11 @@ def settled(rows: pa.Table, question: TaskQuestion) -> np.ndarray:
     return np.where(option < 0, np.nan, option == np.arange(len(question.keys)))
 
 
+def top_option(spread: np.ndarray) -> np.ndarray:
+    """Its number, along the second axis. NaN where there is nothing to show."""
+    return np.where(np.isnan(spread[:, 0]), np.nan, spread.argmax(1))
+
+
 @dataclass(frozen=True)
 class Cells:
     """One cell for each stride. Where tiles overlap, a cell holds the mean of those that cover its centre."""

@@ -10,12 +10,13 @@ from odc.geo.geobox import GeoBox
 
 from eojev.core.errors import InputError, needs_extra
 from eojev.core.names import distinct_names
-from eojev.export.cells import NUMBER_BANDS, Bands, Cells, TiledRows, numbers, probabilities, settled
+from eojev.export.cells import NUMBER_BANDS, Bands, Cells, TiledRows, numbers, probabilities, settled, top_option
 from eojev.export.tables import centres_of
 from eojev.imagery import grids
 from eojev.imagery.mosaic import grid_over
 from eojev.overlays.view import RunView
 from eojev.sources.attributes import DATE, FOOTPRINT_ID
+from eojev.store.groups import sites_of
 from eojev.store.table import positions_of
 from eojev.tasks.options import option_names
 
@@ -68,7 +69,10 @@ class ById:
         table, dates = view.table, view.manifest.dates
         ids, self._times = table["id"], np.zeros(len(table), int)
         if dates:
-            ids = table[FOOTPRINT_ID] if view.manifest.source.footprints else _sites_of(view)
+            if view.manifest.source.footprints:
+                ids = table[FOOTPRINT_ID]
+            else:
+                ids = pa.array(sites_of(table, view.manifest)).cast(pa.string())
             self._times = pc.index_in(table[DATE], pa.array(dates)).to_numpy()
         distinct = pc.unique(ids)
         self._places = pc.index_in(ids, distinct).to_numpy()
@@ -123,27 +127,18 @@ def _variables_of(view: RunView, name: str, layout: OnGrid | ById) -> Iterator[V
     else:
         meanings = " ".join("_".join(option.split()) for option in options)
         described |= {"flag_values": np.arange(len(options), dtype=np.float32), "flag_meanings": meanings}
-        yield Variable(name, _top_option(spread), described)
+        yield Variable(name, top_option(spread).astype(np.float32), described)
         yield Variable(f"{name}_probability", spread.max(1), {})
     if view.is_judged(name):
-        accepted = _top_option(layout.values(name, settled, len(options)))
+        accepted = top_option(layout.values(name, settled, len(options))).astype(np.float32)
         yield Variable(f"{name}_accepted", accepted, described | {"policy": view.promise(name)})
     yield Variable(f"{name}_probabilities", spread, {}, options)
-
-
-def _top_option(spread: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(spread[:, 0]), np.nan, spread.argmax(1)).astype(np.float32)
 
 
 def _times(dates: Sequence[str]) -> np.ndarray:
     """Days as datetimes. Years, months and mere numbers stay as they are written."""
     are_days = all(len(date) == len("2024-05-01") and date.count("-") == 2 for date in dates)
     return np.array(dates, "datetime64[ns]" if are_days else str)
-
-
-def _sites_of(view: RunView) -> pa.Array:
-    """For rows that each show a whole scene."""
-    return pa.array(view.manifest.sites).cast(pa.string()).take(view.table["scene"])
 
 
 def _one_grid(own: Sequence[GeoBox]) -> GeoBox:

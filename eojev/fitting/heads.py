@@ -178,17 +178,17 @@ def _report(labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, held
         metric="accuracy" if options else "r2",
         scores={
             "head": choice.trial.score,
-            "zero_shot": _zero_shot_score(labelled, is_scored, labelled.pool.model_rows),
+            "zero_shot": _zero_shot_score(labelled, is_scored),
             "colour": choice.colour_score,
         },
         familiarity=None if options else Familiarity.of(inputs.store, labelled.chips, among=choice.features),
     )
 
 
-def _zero_shot_score(labelled: LabelledQuestion, is_scored: np.ndarray, model_rows: pa.Table) -> float | None:
-    rows = model_rows.select(["answer", "value", "answered_by"]).take(
-        positions_of(model_rows, labelled.name, labelled.chips[is_scored])
-    )
+def _zero_shot_score(labelled: LabelledQuestion, is_scored: np.ndarray) -> float | None:
+    model_rows = labelled.pool.model_rows
+    positions = positions_of(model_rows, labelled.name, labelled.chips[is_scored])
+    rows = model_rows.select(["answer", "value", "answered_by"]).take(positions)
     if rows["answer"].null_count or ANSWERED_BY in rows["answered_by"].unique().to_pylist():
         return None
     truth = labelled.truth[is_scored]

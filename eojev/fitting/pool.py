@@ -81,20 +81,19 @@ class Pool:
 
     def groups_of(self, rows: pa.Table, fewest: int) -> np.ndarray:
         """Of chips that resemble each other. Runs on one grid are one ground, and with enough of those, each is one."""
-        by_ground = defaultdict(list)
+        runs_by_ground = defaultdict(list)
         for view, is_own, own_rows in self._by_run(rows):
             run = view.manifest
             ground = (*(scene.grid for scene in run.scenes), run.tile, len(run.dates)) if run.scenes else view
-            by_ground[ground].append((run, np.flatnonzero(is_own), own_rows))
+            runs_by_ground[ground].append((run, np.flatnonzero(is_own), own_rows))
         found = np.zeros(len(rows), int)
-        for alike in by_ground.values():
-            (run, *_), places, tables = zip(*alike, strict=True)
-            own = np.concatenate(places)
+        for alike in runs_by_ground.values():
+            runs, positions, tables = zip(*alike, strict=True)
+            own = np.concatenate(positions)
             found[own] = found.max() + 1
-            if len(by_ground) < fewest:
-                shared = [name for name in GROUPED_BY if all(name in table.column_names for table in tables)]
-                joined = pa.concat_tables([table.select(shared) for table in tables])
-                found[own] += groups_of(joined.append_column("chip", rows["chip"].take(own)), run, fewest)
+            if len(runs_by_ground) < fewest:
+                joined = _grouping_columns(tables).append_column("chip", rows["chip"].take(own))
+                found[own] += groups_of(joined, runs[0], fewest)
         return found
 
     def windows_of(self, rows: pa.Table) -> np.ndarray:
@@ -144,6 +143,12 @@ def _differences(first: _Run, other: _Run) -> Iterator[str]:
         yield from model_changes(one.model, two.model)
         yield from feature_changes(*of_networks)
         yield "they share no features of a model or an encoder; run both with the same --model, --encoder and --fast"
+
+
+def _grouping_columns(tables: Sequence[pa.Table]) -> pa.Table:
+    """One table, with those columns that chips are grouped by and that all of them have."""
+    shared = [name for name in GROUPED_BY if all(name in table.column_names for table in tables)]
+    return pa.concat_tables([table.select(shared) for table in tables])
 
 
 def _numbered_from(start: int, table: pa.Table) -> pa.Table:

@@ -69,10 +69,11 @@ def dates_along(cube: Cube, axis: str) -> list[str]:
 def _warn_of_times_of_day(times: np.ndarray) -> None:
     times = np.sort(times)
     days = times.astype("datetime64[D]")
-    for day in days[1:][(days[1:] == days[:-1]) & (np.diff(times) > LONGEST_PASS)][:1]:
+    is_a_later_pass = (days[1:] == days[:-1]) & (np.diff(times) > LONGEST_PASS)
+    if is_a_later_pass.any():
         log.warning(
             "The steps of one day, such as %s, are one mosaic. To answer for each, number them along the time axis.",
-            day,
+            days[1:][is_a_later_pass][0],
         )
 
 

@@ -93,7 +93,7 @@ class Blocks:
             with self._loading_lock:
                 found |= self._cached(planes, place)
                 missing = {plane.key: plane.block(rows, cols) for plane in planes if plane.key not in found}
-                loaded = _arrays_of(missing)
+                loaded = _arrays_of(missing) if missing else {}
                 with self._cache.lock:
                     self._cache.update({(place, key): block for key, block in loaded.items()})
                 found |= loaded

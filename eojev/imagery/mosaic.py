@@ -89,11 +89,14 @@ class Mosaic(Scene):
 
 
 def common_grid(scenes: Sequence[Scene]) -> GeoBox:
-    distinct = list(dict.fromkeys(scene.grid for scene in scenes))
-    if len(distinct) > 1 and not all(grid.crs for grid in distinct):
-        names = f"{scenes[0].product.name} and the scenes that go with it"
+    own = [scene.grid for scene in scenes]
+    check_alignable(own, f"{scenes[0].product.name} and the scenes that go with it")
+    return grid_over(own)
+
+
+def check_alignable(several: Sequence[GeoBox], names: str) -> None:
+    if not all(grid.crs for grid in several) and any(grid != several[0] for grid in several):
         raise InputError(f"{names} cannot be aligned: they need a CRS each, or no CRS and the same size")
-    return grid_over(distinct)
 
 
 def grid_over(several: Sequence[GeoBox]) -> GeoBox:

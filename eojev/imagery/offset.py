@@ -68,9 +68,10 @@ def check_one_offset(products: Sequence[Product], offset: float, area: GeoBox | 
         return
     remedy = "Leave --offset out or, for a cube, give it a coordinate BOA_ADD_OFFSET with that of each date"
     findings = [(product, _Evidence(product, area).against(offset)) for product in varying]
-    for product, against in findings:
-        if against and not all(finding for _, finding in findings):
-            raise RenderingError(f"{product.name} has no offset of {offset:g}, since {against}. {remedy}")
+    unsuited = [(product, against) for product, against in findings if against]
+    if 0 < len(unsuited) < len(varying):
+        product, against = unsuited[0]
+        raise RenderingError(f"{product.name} has no offset of {offset:g}, since {against}. {remedy}")
     log.warning(
         "All dates get the offset %g, though Sentinel-2's changed on %s. %s.", offset, FIRST_DAY_WITH_AN_OFFSET, remedy
     )

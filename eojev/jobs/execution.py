@@ -36,7 +36,8 @@ log = logging.getLogger(__name__)
 def execute(
     job: Job, source: Source, place: RunFolder | Scratch, workers: int | None, scheduler: str | None
 ) -> Results:
-    folder, scratch = RunFolder(place.path), place if isinstance(place, Scratch) else None
+    folder = RunFolder(place.path)
+    scratch = place if isinstance(place, Scratch) else None
     with folder.locked():
         _compute(job, source, folder, workers, scheduler)
         release_freed_memory()

@@ -50,9 +50,8 @@ def _storage_key(view: RunView) -> str:
     scene_fields = {"__all__": {"name", "grid", "tile", "stride"}}
     fields: Any = {"questions": True, "fingerprints": True, "chips": True, "scenes": scene_fields}
     newer: Any = {"questions": {"__all__": {"ignore": True, "number": {"overflows"}}}}
-    return short_digest(
-        view.manifest.model_dump_json(include=fields, exclude=newer) + str(pc.sum(view.table["digest"]))
-    )
+    run = view.manifest.model_dump_json(include=fields, exclude=newer)
+    return short_digest(run + str(pc.sum(view.table["digest"])))
 
 
 def _chips(candidates: Candidates, queue: np.ndarray, imagery: Reopened) -> list[Json]:

@@ -81,10 +81,13 @@ class Binding(BaseModel):
         seen = {view: sorted({way for each in everyone for way in each.appearance[view]}) for view in self.appearance}
         metres = next(filter(None, (each.chip_metres for each in everyone)), None)
         ranges = sorted({sizes for each in everyone for sizes in each._size_ranges})
-        widened = {"appearance": seen, "chip_metres": metres, "chip_metres_ranges": ranges}
-        return self.model_copy(
-            update=widened | {"is_of_plain_pictures": any(each.is_of_plain_pictures for each in everyone)}
-        )
+        widened = {
+            "appearance": seen,
+            "chip_metres": metres,
+            "chip_metres_ranges": ranges,
+            "is_of_plain_pictures": any(each.is_of_plain_pictures for each in everyone),
+        }
+        return self.model_copy(update=widened)
 
     def trusting_pictures_for(self, run: Manifest) -> "Binding":
         """Plain pictures, such as JPEG chips, do not say how they were rendered. Any true colour of `run` may be it."""

@@ -42,8 +42,9 @@ class FootprintSource(SceneSource):
         self._pairs = self._footprints_and_scenes()
         self._kept = self._in_the_area_of_interest()
         self._ids = self._vectors.ids()
-        stack_at = {stack.time: number for number, stack in enumerate(self.stacks)}
-        self._times = [stack_at[time] for time in sorted(stack_at)]  # any one stack of each
+        times = [stack.time for stack in self.stacks]
+        # One stack of each time, and for each stack the number of its time.
+        _, self._times, self._time_of_stack = np.unique(times, return_index=True, return_inverse=True)
         own = self._vectors.attributes.take(self._kept) if self._vectors.attributes.num_columns else pa.table({})
         self._labels = labels_in(own, task, "features'")
         dates = [stack.date for stack in self.stacks if stack.date]
@@ -55,8 +56,9 @@ class FootprintSource(SceneSource):
 
     def outline(self, index: int) -> Chip:
         footprint, time = self._locate(index)
-        prefix = f"{time.time}/" if len(self._times) > 1 else ""
-        chip = replace(self._new_chip(index, prefix + self._ids[footprint]), labels=self._labels_of(index, time.date))
+        stack = self.stacks[self._times[time]]
+        prefix = f"{stack.time}/" if len(self._times) > 1 else ""
+        chip = replace(self._new_chip(index, prefix + self._ids[footprint]), labels=self._labels_of(index, stack.date))
         if self._vectors.geometries[footprint] is None:
             return chip.without_data("the feature has no geometry")
         scenes = self._scenes_under(footprint, time)
@@ -99,10 +101,10 @@ class FootprintSource(SceneSource):
         boxes[numbers] = shapely.bounds(shapes) / grid.transform.a
         return boxes[self._kept]
 
-    def _locate(self, index: int) -> tuple[int, SceneStack]:
-        """The number of a chip's footprint, and a stack of its time."""
+    def _locate(self, index: int) -> tuple[int, int]:
+        """The numbers of a chip's footprint and of its time."""
         time, place = divmod(index, len(self._kept))
-        return int(self._kept[place]), self.stacks[self._times[time]]
+        return int(self._kept[place]), time
 
     def _labels_of(self, index: int, date: str | None) -> dict[str, str]:
         place = index % len(self._kept)
@@ -132,12 +134,14 @@ class FootprintSource(SceneSource):
         joined = np.concatenate(pairs, axis=1)
         return joined[:, np.argsort(joined[0], kind="stable")]
 
-    def _scenes_under(self, footprint: int, time: SceneStack | None = None) -> list[int]:
+    def _scenes_under(self, footprint: int, time: int | None = None) -> list[int]:
         """Of one time, or of any."""
         footprints, scenes = self._pairs
         start, stop = np.searchsorted(footprints, [footprint, footprint + 1])
-        found = scenes[start:stop].tolist()
-        return [scene for scene in found if time is None or self.stacks[scene].time == time.time]
+        found = scenes[start:stop]
+        if time is not None:
+            found = found[self._time_of_stack[found] == time]
+        return found.tolist()
 
     def _in_the_area_of_interest(self) -> np.ndarray:
         """The numbers of those footprints, or of all if there is none."""
@@ -163,7 +167,7 @@ class FootprintSource(SceneSource):
         is_torn_by_the_projection = is_outside and shape is not None and shape.intersects(grids.outline(first))
         return None if is_torn_by_the_projection else shape
 
-    def _best_scene(self, footprint: int, time: SceneStack) -> int:
+    def _best_scene(self, footprint: int, time: int) -> int:
         """The first that shows the most of it without cloud and, among those, the most around it."""
         scenes = self._scenes_under(footprint, time)
         if len(scenes) == 1:

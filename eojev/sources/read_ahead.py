@@ -21,7 +21,8 @@ def read_ahead(
     groups = source.by_place(indices)
     if groups is None:
         yield from _in_threads(source, indices, ahead, band_statistics)
-    for given, by_place in groups or ():
+        return
+    for given, by_place in groups:
         chips = {chip.index: chip for chip in _in_threads(source, by_place, ahead, band_statistics)}
         yield from (chips[index] for index in given)
 

@@ -136,9 +136,8 @@ def holds_several_dates(spec: SourceSpec) -> bool:
     """Of one ground, as far as the headers of unnamed inputs say."""
     with contextlib.suppress(ImageError):  # The chip of a file that is broken will say so.
         products = _products_by_source(spec)[UNNAMED]
-        return Overlaps(
-            [Extent(Path(each.name).stem, each.lead.grid, (each.date,)) for each in products]
-        ).has_two_dates()
+        extents = [Extent(Path(each.name).stem, each.lead.grid, (each.date,)) for each in products]
+        return Overlaps(extents).has_two_dates()
     return False
 
 

@@ -11,7 +11,7 @@ from odc.geo.geobox import GeoBox
 
 from eojev.core.errors import InputError
 from eojev.imagery import grids
-from eojev.imagery.mosaic import Mosaic, common_grid, ground_of
+from eojev.imagery.mosaic import Mosaic, check_alignable, common_grid, ground_of
 from eojev.imagery.product import Product
 from eojev.imagery.recipes import scenes_of
 from eojev.imagery.scene import Scene
@@ -173,9 +173,8 @@ def _numbered_where_alike(names: Sequence[str]) -> list[str]:
 
 def _check_same_ground(first: Scene, grid: GeoBox, other: Scene) -> None:
     pair = f"{first.product.name} and {other.product.name}"
-    if grid.crs is None or other.grid.crs is None:
-        if grid != other.grid:
-            raise InputError(f"{pair} cannot be aligned: they need a CRS each, or no CRS and the same size")
+    check_alignable([grid, other.grid], pair)
+    if grid.crs is None:
         return
     outline = shapely.make_valid(grids.outline_on(grid, other.grid))
     if not outline.intersection(grids.outline(other.grid)).area:

@@ -29,7 +29,7 @@ class TileSource(SceneSource):
             raise InputError("the task outlines or crops a footprint, such as a building, so it needs --features")
         super().__init__(spec, task)
         self.tilings = [_tiling_of(stack, spec) for stack in self.stacks]
-        self._areas = [self.aoi.area_on(stack.grid) if self.aoi else None for stack in self.stacks]
+        self._areas = self._areas_of_interest()
         covered = list(map(_where_both, self._areas, (stack.ground for stack in self.stacks)))
         self._refuse_too_many(covered)
         cells_of = functools.cache(Tiling.cells)  # All dates of a site have the same.
@@ -91,6 +91,13 @@ class TileSource(SceneSource):
         """Each with its outline on this scene's grid."""
         others = self.overlaps.earlier_in_its_mosaic(scene)
         return [(other, grids.outline_on(self.stacks[other].grid, self.stacks[scene].grid)) for other in others]
+
+    def _areas_of_interest(self) -> list[shapely.Geometry | None]:
+        """On each stack's grid. None is everywhere."""
+        if not self.aoi:
+            return [None] * len(self.stacks)
+        area_on = functools.lru_cache(maxsize=1)(self.aoi.area_on)  # The dates of a site share their grid.
+        return [area_on(stack.grid) for stack in self.stacks]
 
     def _refuse_too_many(self, areas: list[shapely.Geometry | None]) -> None:
         count = sum(tiling.rough_count(area) for tiling, area in zip(self.tilings, areas, strict=True))

@@ -35,11 +35,12 @@ def places_of(rows: pa.Table, manifest: Manifest) -> np.ndarray:
         keys = np.array([id.partition("/")[2] for id in ids] if len(manifest.dates) > 1 else ids)
     else:
         corners = (rows[name].fill_null(0).to_numpy() for name in ("row", "col"))
-        keys = np.column_stack([_sites_of(rows, manifest), *corners])
+        keys = np.column_stack([sites_of(rows, manifest), *corners])
     return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
 
-def _sites_of(rows: pa.Table, manifest: Manifest) -> np.ndarray:
+def sites_of(rows: pa.Table, manifest: Manifest) -> np.ndarray:
+    """For each row, the first scene that is the same ground as its own."""
     return np.array(manifest.sites)[rows["scene"].fill_null(0).to_numpy()]
 
 
@@ -50,7 +51,7 @@ def _groupings(rows: pa.Table, manifest: Manifest) -> Iterator[np.ndarray]:
         yield np.array([f"chip {id}" if group is None else f"group {group}" for group, id in pairs])
     if not manifest.scenes:
         return
-    scene = _sites_of(rows, manifest)
+    scene = sites_of(rows, manifest)
     yield scene
     if manifest.tile:
         corners = np.column_stack([rows["col"].to_numpy(), rows["row"].to_numpy()])

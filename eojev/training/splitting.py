@@ -9,7 +9,7 @@ import shapely
 
 from eojev.core.errors import InputError
 from eojev.imagery.projection import mended, reproject
-from eojev.store.groups import groups_of
+from eojev.store.groups import groups_of, sites_of
 from eojev.training.labelled import LabelledChips
 from eojev.training.lookalikes import lookalikes
 
@@ -94,7 +94,7 @@ def _shown_windows(tiles: LabelledChips) -> np.ndarray:
     manifest = tiles.manifest
     assert manifest.tile
     width, height = manifest.tile
-    scene = np.array(manifest.sites)[tiles.rows["scene"].to_numpy()]
+    scene = sites_of(tiles.rows, manifest)
     corners = np.column_stack([tiles.rows["col"].to_numpy(), tiles.rows["row"].to_numpy()])
     sizes = np.array([(each.grid.width, each.grid.height) for each in manifest.scenes])
     if not manifest.pads_with_black:
