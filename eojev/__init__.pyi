@@ -4,7 +4,6 @@ from .core.errors import DecisionError as DecisionError
 from .imagery.whole import read as read
 from .jobs.applying import apply as apply
 from .jobs.runner import run as run
-from .labelling.page import review as review
 from .overlays.head import Head as Head
 from .overlays.policy import Policy as Policy
 from .results.handle import Results as Results
@@ -16,3 +15,4 @@ from .training.adaptation import adapt as adapt
 from .trust.calibration import calibrate as calibrate
 from .trust.estimation import estimate as estimate
 from .trust.evaluation import evaluate as evaluate
+from .workbench.reviewing import review as review

@@ -1,6 +1,7 @@
 """`eojev review`, `evaluate`, `calibrate`, `apply` and `estimate`. None of them loads a model."""
 
 import json
+import webbrowser
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -35,11 +36,25 @@ one_question = click.option("--question", "-q", help="Only this question.")
 @one_question
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
 @moved_source
-@options.output("An HTML file.", default="review.html", suffix=".html")
-def review(run: Path, output: Path, **settings: Any) -> None:
-    """Write a page for labelling chips in a browser. Chips that have labels are not asked again."""
-    count = eojev.review(run, output, **settings)
-    out.print(f"Open {output} to label {count:,} chips. It saves {output.stem}-labels.csv.", soft_wrap=True)
+@options.output("The page's HTML file.  [default with a queue: review.html]", suffix=".html", required=False)
+@click.option("--port", type=click.IntRange(0, 65535), help="Of the workbench.  [default: a free one]")
+@click.option("--browser/--no-browser", default=True, help="Open the workbench in a browser.")
+def review(run: Path, output: Path | None, browser: bool, **settings: Any) -> None:
+    """Teach, certify and finish a run in your browser, on a map.
+
+    With --random, --uncertain or --diverse, write those chips into one file instead, for someone else to label.
+    """
+    if output or any(settings[queue] is not None for queue in ("random", "uncertain", "diverse")):
+        output = output or Path("review.html")
+        count = eojev.review(run, output, **settings)
+        out.print(f"Open {output} to label {count:,} chips. It saves {output.stem}-labels.csv.", soft_wrap=True)
+        return
+    workbench = eojev.review(run, browser=False, **settings)
+    out.print(f"The workbench is at {workbench.url}", soft_wrap=True)
+    out.print("It saves every label as you go. Ctrl-C stops it, and the same command goes on.", soft_wrap=True)
+    if browser:
+        webbrowser.open(workbench.url)
+    workbench.wait()
 
 
 @click.command()

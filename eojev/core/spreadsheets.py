@@ -1,10 +1,16 @@
-"""CSV as spreadsheets save it: with any of three delimiters, title lines and blank rows."""
+"""CSV as spreadsheets save it, with any of three delimiters, title lines and blank rows, and as they open it safely."""
 
 import csv
 import io
+import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from eojev.core.errors import InputError
 
@@ -12,6 +18,8 @@ SPREADSHEET_SUFFIXES = (".csv", ".tsv", ".txt")
 LINES_BEFORE_THE_HEADER = 20
 LONGEST_HEADER = 100_000
 DELIMITERS = ",;\t"
+# What makes a spreadsheet run a cell as a formula. A plain negative number is left alone.
+FORMULA_START = r"^([=+@\t\r]|-.*[^\d.,])"
 
 
 @dataclass(frozen=True)
@@ -50,3 +58,24 @@ def _rows(origin: str, lines: Iterable[str], delimiter: str, width: int, lines_r
     except csv.Error as error:
         raise InputError(f"{origin}, line {lines_read + reader.line_num}: {error}") from None
     return rows
+
+
+def write_spreadsheet(table: pa.Table, path: Path) -> None:
+    names = _defused(pa.array(table.column_names)).to_pylist()
+    with path.open("wb") as file:
+        file.write("\N{BYTE ORDER MARK}".encode())  # Without it, Excel garbles accents.
+        pyarrow.csv.write_csv(pa.table([_defused(column) for column in table.columns], names), file)
+
+
+def _defused(column: pa.Array) -> pa.Array:
+    """As CSV can hold it. Text that a spreadsheet would run gets a leading apostrophe."""
+    if isinstance(column.type, pa.BaseExtensionType):  # such as JSON
+        column = column.cast(column.type.storage_type)
+    if pa.types.is_nested(column.type) or "binary" in str(column.type):
+        texts = [None if value is None else json.dumps(value, default=str) for value in column.to_pylist()]
+        column = pa.array(texts, pa.string())
+    elif pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if "string" not in str(column.type):
+        return column
+    return pc.replace_substring_regex(column, FORMULA_START, r"'\1")

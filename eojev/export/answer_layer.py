@@ -14,7 +14,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from odc.geo.geobox import GeoBox
 
 from eojev.export.cells import TiledRows, numbers, probabilities, settled, top_option
-from eojev.export.colours import NUMBER_COLOURS, option_colours
+from eojev.export.colours import NUMBER_COLOURS, number_limits, option_colours
 from eojev.export.figures import plain
 from eojev.export.map_axes import show_over_imagery
 from eojev.imagery import grids
@@ -50,10 +50,7 @@ class AnswerLayer:
             colours = option_colours(self.question) / 255
             return ScalarMappable(Normalize(-0.5, len(colours) - 0.5), ListedColormap(colours))
         values = self.answered["value"].drop_null().to_numpy()
-        low, high = np.percentile(values, (0, 99.5)) if len(values) else (0, 1)
-        low = min(low, quantity.edges[0])  # Answers that hardly differ should not look far apart.
-        high = max(high, low + 1e-6 * (abs(low) or 1))
-        return ScalarMappable(Normalize(low, high), NUMBER_COLOURS)
+        return ScalarMappable(Normalize(*number_limits(values, quantity)), NUMBER_COLOURS)
 
     def shown_values(self, rows: pa.Table) -> np.ndarray:
         """For each answered row, its value or its option's number. NaN for one that still waits for a person."""

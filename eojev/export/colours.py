@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_rgb
 
+from eojev.tasks.quantity import Quantity
 from eojev.tasks.questions import TaskQuestion
 
 # Map readers expect these. Each is used once, for the first option that it fits.
@@ -38,6 +39,13 @@ def option_colours(question: TaskQuestion) -> np.ndarray:
     else:
         colours = _class_colours(question.keys)
     return np.rint(255 * colours).astype(np.uint8)
+
+
+def number_limits(values: np.ndarray, quantity: Quantity) -> tuple[float, float]:
+    """The values at the two ends of a colour ramp."""
+    low, high = np.percentile(values, (0, 99.5)) if len(values) else (0, 1)
+    low = min(low, quantity.edges[0])  # Answers that hardly differ should not look far apart.
+    return float(low), float(max(high, low + 1e-6 * (abs(low) or 1)))
 
 
 def _class_colours(keys: tuple[str, ...]) -> np.ndarray:

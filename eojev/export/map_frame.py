@@ -19,6 +19,19 @@ LONGEST_LOSSLESS_SIDE = 600
 SHORTEST_WARPED_SIDE = 1200  # Coarse cells are enlarged as they are warped, so that their edges stay in place.
 
 
+class Sheets(NamedTuple):
+    """A sheet is all that a map shows at once: one date, or a scene that has no place."""
+
+    titles: list[str]
+    of_scene: list[int]
+
+    @classmethod
+    def of(cls, run: Manifest) -> "Sheets":
+        own = [scene.title if scene.date or not run.crs else "" for scene in run.scenes]
+        titles = sorted(set(own)) if run.dates else list(dict.fromkeys(own)) or [""]
+        return cls(titles, list(map(titles.index, own)))
+
+
 class MapFrame(NamedTuple):
     """The scenes' own grid wherever that will do, since then nothing is resampled."""
 
@@ -51,8 +64,7 @@ class MapFrame(NamedTuple):
         if self.is_web_mercator and grid.crs != WEB_MERCATOR:
             target = grid.to_crs(WEB_MERCATOR)
             target = target.zoom_to(max(*target.shape, SHORTEST_WARPED_SIDE))
-            warped = grids.resampled(rgba.transpose(2, 0, 1).astype(np.float32), grid, target)
-            rgba, grid = np.nan_to_num(warped).astype(np.uint8).transpose(1, 2, 0), target
+            rgba, grid = grids.resampled_picture(rgba, grid, target), target
         is_large_photo = is_photo and max(grid.shape) > LONGEST_LOSSLESS_SIDE
         url = data_url(Image.fromarray(rgba), "webp" if is_large_photo else "png")
         (outline,) = self.placed(np.array([grids.outline(grid)]), None)

@@ -2,10 +2,12 @@
 
 import base64
 import io
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 from PIL import Image
 
 from eojev.core.outputs import write_output
@@ -17,7 +19,7 @@ _TEMPLATES = jinja2.Environment(loader=_LOADER, autoescape=True, trim_blocks=Tru
 
 
 def render_page(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(values, verbatim=_verbatim)
+    return _TEMPLATES.get_template(template).render(values, verbatim=_verbatim, modules=_modules)
 
 
 def write_html(path: Path, page: str) -> None:
@@ -34,6 +36,11 @@ def _verbatim(name: str) -> str:
     return source
 
 
+def _modules(*names: str) -> str:
+    """JavaScript modules as one, for a page that cannot fetch any. Each must follow those that it imports."""
+    return "\n".join(re.sub(r"(?m)^import .*;\r?\n", "", _verbatim(name)) for name in names)
+
+
 def _start_alike(one: Path, other: Path) -> bool:
     """A page of ours holds nobody's work, and is known by the lines above its title."""
     with one.open("rb") as file:
@@ -44,8 +51,11 @@ def _start_alike(one: Path, other: Path) -> bool:
 def image_url(image: Image.Image, longest_side: int) -> str:
     small = image.copy()
     small.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
-    # JPEG's blocks would show once a small chip is enlarged.
-    return data_url(small, "png" if small.width * small.height <= LARGEST_LOSSLESS else "jpeg")
+    if small.width * small.height <= LARGEST_LOSSLESS:  # JPEG's blocks would show once a small chip is enlarged.
+        return data_url(small, "png")
+    if small.has_transparency_data and np.asarray(small.getchannel("A")).min() < 255:
+        return data_url(small, "webp")
+    return data_url(small.convert("RGB"), "jpeg")
 
 
 def data_url(image: Image.Image, kind: str) -> str:

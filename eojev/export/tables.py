@@ -5,20 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 import shapely
 from odc.geo import CRS
 
 from eojev.core.names import distinct_names
+from eojev.core.spreadsheets import write_spreadsheet
 from eojev.export.wide import one_row_per_chip
 from eojev.imagery.projection import WGS84, is_on_earth, transformer
 from eojev.overlays.view import RunView
 from eojev.store.chip_keys import KEY_COLUMN
 from eojev.store.table import write_parquet
 
-# What makes a spreadsheet run a cell as a formula. A plain negative number is left alone.
-FORMULA_START = r"^([=+@\t\r]|-.*[^\d.,])"
 ROWS_AT_ONCE = 20_000
 
 
@@ -28,11 +25,7 @@ def write_geoparquet(view: RunView, path: Path) -> list[Path]:
 
 
 def write_csv(view: RunView, path: Path) -> list[Path]:
-    wide = _with_centres(one_row_per_chip(view), view.manifest.crs)
-    names = _defused(pa.array(wide.column_names)).to_pylist()
-    with path.open("wb") as file:
-        file.write("\N{BYTE ORDER MARK}".encode())  # Without it, Excel garbles accents.
-        pyarrow.csv.write_csv(pa.table([_defused(column) for column in wide.columns], names), file)
+    write_spreadsheet(_with_centres(one_row_per_chip(view), view.manifest.crs), path)
     return [path]
 
 
@@ -74,17 +67,3 @@ def _with_centres(table: pa.Table, crs: str | None) -> pa.Table:
     for name, values in centres.items():
         table = table.append_column(name, pa.array(values, mask=~np.isfinite(values)))
     return table
-
-
-def _defused(column: pa.Array) -> pa.Array:
-    """As CSV can hold it. Text that a spreadsheet would run gets a leading apostrophe."""
-    if isinstance(column.type, pa.BaseExtensionType):  # such as JSON
-        column = column.cast(column.type.storage_type)
-    if pa.types.is_nested(column.type) or "binary" in str(column.type):
-        texts = [None if value is None else json.dumps(value, default=str) for value in column.to_pylist()]
-        column = pa.array(texts, pa.string())
-    elif pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if "string" not in str(column.type):
-        return column
-    return pc.replace_substring_regex(column, FORMULA_START, r"'\1")

@@ -19,7 +19,7 @@ from eojev.core.files import PathLike
 from eojev.core.progress import progress
 from eojev.export.answer_layer import AnswerLayer
 from eojev.export.legend import remarks_on
-from eojev.export.map_frame import MapFrame
+from eojev.export.map_frame import MapFrame, Sheets
 from eojev.export.pages import render_page, write_html
 from eojev.export.picture import Imagery, credit_for, imagery_of
 from eojev.imagery import grids
@@ -60,15 +60,13 @@ class WebMap:
 
 
 class _Content:
-    """What the page's script reads. A sheet is all that is shown at once: one date, or a scene that has no place."""
+    """What the page's script reads."""
 
     def __init__(self, view: RunView, base_map: Json | None) -> None:
         self._view, self._base_map = view, base_map
         run = view.manifest
         self._frame = MapFrame.of(run, has_base_map=base_map is not None)
-        titles = [scene.title if scene.date or not run.crs else "" for scene in run.scenes]
-        self._sheets = sorted(set(titles)) if run.dates else list(dict.fromkeys(titles)) or [""]
-        self._sheet_of_scene = list(map(self._sheets.index, titles))
+        self._sheets, self._sheet_of_scene = Sheets.of(run)
         self._imagery = _imagery_of_scenes(view)
         is_small = view.chips_done <= MOST_CHIPS_LISTED and len(view.table) <= MOST_ROWS_LISTED
         if not (is_small or run.scenes):

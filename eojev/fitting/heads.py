@@ -47,7 +47,12 @@ def fit(
     head that always says the same.
     """
     pool = run if isinstance(run, Pool) else Pool([run])
-    taught = _labelled_questions(pool, labels, takes_one_class)
+    taught = []
+    for labelled in _labelled_questions(pool, labels):
+        if lack := _lack(labelled, takes_one_class):
+            log.warning("%s is not taught: that takes at least %s.", labelled.name, lack)
+        else:
+            taught.append(labelled)
     if not taught:
         raise InputError("no question has enough labels to teach; give --labels from `eojev review`")
     inputs = HeadInputs.of(pool.features, np.unique(np.concatenate([each.chips for each in taught])))
@@ -81,24 +86,29 @@ def teachable(rows: pa.Table, question: TaskQuestion) -> pa.Table:
     return rows.filter(~np.isnan(truth_of(rows, question)))
 
 
-def _labelled_questions(pool: Pool, labels: pa.Table, takes_one_class: bool) -> list[LabelledQuestion]:
-    """Those with enough labels, each after the questions whose answers it may read."""
+def questions_to_teach(run: RunView, labels: pa.Table) -> list[str]:
+    """Those that `fit` has enough labels for."""
+    return [each.name for each in _labelled_questions(Pool([run]), labels) if not _lack(each, takes_one_class=False)]
+
+
+def _labelled_questions(pool: Pool, labels: pa.Table) -> list[LabelledQuestion]:
+    """Each after the questions whose answers it may read."""
     table = pool.table.filter(pc.field("chip").isin(pc.unique(labels["chip"])))
     table = with_only_labels(table, labels)
     found = []
     for name in in_order(pool.questions):
-        question = pool.questions[name]
-        labelled = LabelledQuestion(name, teachable(of_question(table, name), question), pool)
-        if not len(labelled.rows):
-            continue
-        labels_differ = len(np.unique(labelled.truth)) > 1
-        if question.number and not (labels_differ and len(labelled.rows) >= FEWEST_NUMBERS):
-            log.warning("%s is not taught: that takes at least %d labels that differ.", name, FEWEST_NUMBERS)
-        elif not (labels_differ or takes_one_class):
-            log.warning("%s is not taught: that takes at least labels of two classes.", name)
-        else:
-            found.append(labelled)
+        rows = teachable(of_question(table, name), pool.questions[name])
+        if len(rows):
+            found.append(LabelledQuestion(name, rows, pool))
     return found
+
+
+def _lack(labelled: LabelledQuestion, takes_one_class: bool) -> str | None:
+    """What it would take to teach a question, if its labels are too few."""
+    labels_differ = len(np.unique(labelled.truth)) > 1
+    if labelled.question.number and not (labels_differ and len(labelled.rows) >= FEWEST_NUMBERS):
+        return f"{FEWEST_NUMBERS} labels that differ"
+    return None if labels_differ or takes_one_class else "labels of two classes"
 
 
 def _choose(

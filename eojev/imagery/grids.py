@@ -112,6 +112,12 @@ def resampled(values: np.ndarray, own: GeoBox, grid: GeoBox, *, blend: bool = Fa
     return out
 
 
+def resampled_picture(rgba: np.ndarray, own: GeoBox, grid: GeoBox, *, blend: bool = False) -> np.ndarray:
+    """[height, width, 4] of uint8, clear where `own` does not reach."""
+    values = resampled(rgba.transpose(2, 0, 1).astype(np.float32), own, grid, blend=blend)
+    return np.nan_to_num(values).astype(np.uint8).transpose(1, 2, 0)
+
+
 def outline(grid: GeoBox) -> shapely.Polygon:
     return shapely.box(*grid.boundingbox)
 

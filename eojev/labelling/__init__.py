@@ -1,1 +1,1 @@
-"""The review page, where a person labels chips."""
+"""What a person is shown in order to label chips, and the page that holds it in one file."""

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from eojev.core.errors import InputError
 from eojev.fitting.variety import diverse_chips
+from eojev.labels.columns import labels_in
 from eojev.overlays.view import RunView
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,17 @@ class Candidates:
         return cls(view, questions, rows, open_rows, needing, np.setdiff1d(with_a_label, needing))
 
 
+def labels_of_the_run(view: RunView) -> pa.Table:
+    """Without those of its source, if that would leave nothing to label."""
+    own = labels_in(view.table)
+    is_open = pc.and_(view.table["label"].is_null(), pc.equal(view.table["status"], "ok"))
+    if pc.any(is_open).as_py():
+        return own
+    if len(view.labels) < len(own):
+        log.warning("The source labels every chip already. The page asks for a second opinion, and changes none.")
+    return view.labels
+
+
 def random_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray:
     """The start of one fixed shuffle of the run, long enough to hold `count` chips that need labels.
 
@@ -54,14 +66,18 @@ def random_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray:
 
 
 def uncertain_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray:
-    """Answers that a policy did not accept come first, and then the least probable."""
     rows = candidates.open_rows.filter(pc.field("answer").is_valid())
     if not len(rows):
         raise InputError("the run has no answers to be unsure of yet; start with --diverse, and teach a head")
-    order = np.lexsort((rows["probability"].to_numpy(), rows["accepted"].fill_null(False).to_numpy()))
-    chips = rows["chip"].to_numpy()[order]
+    chips = most_doubtful_first(rows)
     _, first_places = np.unique(chips, return_index=True)
     return chips[np.sort(first_places)[:count]]
+
+
+def most_doubtful_first(rows: pa.Table) -> np.ndarray:
+    """The chip of each row. Answers that a policy did not accept come first, and then the least probable."""
+    order = np.lexsort((rows["probability"].fill_null(0).to_numpy(), rows["accepted"].fill_null(False).to_numpy()))
+    return rows["chip"].to_numpy()[order]
 
 
 def diverse_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray:

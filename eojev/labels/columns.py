@@ -16,7 +16,9 @@ LABELS = pa.schema({"chip": pa.int64(), "question": pa.string(), "label": pa.str
 CANT_TELL = "can't tell"
 RANDOM_DRAW = "random"
 UNCERTAIN_DRAW = "uncertain"
-QUEUE_DRAWS = (UNCERTAIN_DRAW, "diverse")
+DIVERSE_DRAW = "diverse"
+PICKED_DRAW = "picked"  # by a person, or from an audit that no longer counts
+QUEUE_DRAWS = (UNCERTAIN_DRAW, DIVERSE_DRAW, PICKED_DRAW)
 DRAWN_ELSEWHERE = "elsewhere"  # at random, but from other chips than this run's
 BIASED_DRAWS = (*QUEUE_DRAWS, DRAWN_ELSEWHERE)
 

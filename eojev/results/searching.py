@@ -54,6 +54,19 @@ def search(view: RunView, like: object, unlike: object, text: str | None, top: i
     raise InputError("give either examples with --like, and perhaps --unlike, or words with --text")
 
 
+def compared_feature(view: RunView) -> FeatureSpec:
+    spec = view.parts.features.best_of_images
+    if spec is None:
+        raise InputError("the run stored no features of images, so no chip is more like an example than another")
+    return spec
+
+
+def search_index_of(view: RunView) -> SearchIndex:
+    spec = compared_feature(view)
+    stored = SearchIndex.stored(RunFolder(view.path).search_file, spec, view.table)
+    return stored or SearchIndex.of(view.parts.features, spec)
+
+
 def _listed(given: Any) -> list[Example]:
     """One example, or any collection of them, such as a column of ids or earlier hits."""
     if isinstance(given, pandas.DataFrame) and "id" in given:
@@ -70,15 +83,11 @@ def _listed(given: Any) -> list[Example]:
 def _by_examples(
     view: RunView, like: Sequence[Example], unlike: Sequence[Example], top: int, model: ModelLike | None
 ) -> Ranking:
-    store = view.parts.features
-    spec = store.best_of_images
-    if spec is None:
-        raise InputError("the run stored no features of images, so no chip is more like an example than another")
+    spec = compared_feature(view)
     liked, disliked = _examples(view, spec, like, model), _examples(view, spec, unlike, model)
     if len(np.intersect1d(liked.chips, disliked.chips)):
         raise InputError("a chip is given both as --like and as --unlike")
-    index = SearchIndex.stored(RunFolder(view.path).search_file, spec, view.table) or SearchIndex.of(store, spec)
-    chips, similarities = index.similarities(liked.features, disliked.features)
+    chips, similarities = search_index_of(view).similarities(liked.features, disliked.features)
     is_other = ~np.isin(chips, np.union1d(liked.chips, disliked.chips))
     return Ranking.of(chips[is_other], similarities[is_other], top)
 

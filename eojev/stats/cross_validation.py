@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
+from eojev.core.giving_way import give_way
 from eojev.stats.linear import solve
 from eojev.stats.temperature import fit_temperature
 
@@ -56,6 +57,7 @@ def best_trial(
     for tried in [penalty] if penalty else usual:
         outputs = untested.copy()
         for train, test in folds:
+            give_way()
             weight, bias = solve(x[train], targets[train], options, tried)
             outputs[test] = x[test] @ weight + bias
         if np.count_nonzero(~np.isnan(outputs[:, 0])) > 1:

@@ -69,16 +69,22 @@ def more_labels_needed(tally: Tally, max_error: float, confidence: float) -> int
     """About how many, if further labels look like these. None where no number would do."""
     have, chips = int(tally.labels[-1].sum()), int(tally.chips[-1].sum())
     most = min(chips, MOST_GROWTH * max(have, math.ceil(1 / max_error)))
+    for total in np.unique(np.geomspace(have + 1, max(most, have + 1), 60).round()).tolist():
+        if certify(projected(tally, total - have), max_error, confidence):
+            return int(total) - have
+    return None
+
+
+def projected(tally: Tally, more_labels: float) -> Tally:
+    """As it would be if further labels look like these."""
+    have, chips = tally.labels[-1].sum(), tally.chips[-1].sum()
     # Half an error more than was seen: a few right answers do not show that all will be.
     doubt = 0.5 * tally.errors.any() * tally.labels / np.maximum(tally.labels.sum(1, keepdims=True), 1)
     error_rates = (tally.errors + doubt) / (tally.labels + doubt).clip(1e-9)
     if tally.errors.any():
         error_rates[tally.labels == 0] = tally.errors[-1].sum() / have
-    for total in np.unique(np.geomspace(have + 1, max(most, have + 1), 60).round()).tolist():
-        labels = np.minimum(tally.chips * total / chips, tally.chips)
-        if certify(replace(tally, labels=labels, errors=error_rates * labels), max_error, confidence):
-            return int(total) - have
-    return None
+    labels = np.minimum(tally.chips * (have + more_labels) / chips, tally.chips)
+    return replace(tally, labels=labels, errors=error_rates * labels)
 
 
 def _certificates(tally: Tally, max_error: float, risk: float) -> Iterator[Certificate]:

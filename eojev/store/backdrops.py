@@ -12,7 +12,7 @@ from PIL import Image, PngImagePlugin
 
 from eojev.imagery import grids
 from eojev.imagery.grid_record import GridRecord
-from eojev.sources.base import Source
+from eojev.sources.base import SceneStack, Source
 from eojev.store.manifest import Manifest
 
 LONGEST_SIDE = 1200
@@ -21,6 +21,11 @@ SCENES_DRAWN, DATES_DRAWN = 4, 12
 
 def scenes_drawn(run: Manifest) -> range:
     return range(min(len(run.scenes), DATES_DRAWN if run.dates else SCENES_DRAWN))
+
+
+def view_drawn(stack: SceneStack) -> int:
+    """Of several, the last that looks like a photo: the later of two dates."""
+    return max((view for view, scene in enumerate(stack.scenes) if scene.rendering.looks_like_a_photo), default=0)
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,7 @@ class Backdrop:
             shapes = shapely.from_wkb(rows["geometry"].to_numpy())
             grid = grids.around(grid, grids.placed_on(grid, shapes, source.crs))
         grid = grids.shrunk_to(grid, LONGEST_SIDE)
-        # Of several views, the last that looks like a photo: the later of two dates.
-        photos = [each for each in stack.scenes if each.rendering.looks_like_a_photo]
-        shown = photos[-1] if photos else stack.scenes[0]
+        shown = stack.scenes[view_drawn(stack)]
         text = PngImagePlugin.PngInfo()
         text.add_text("grid", GridRecord.of(grid).model_dump_json())
         file = io.BytesIO()

@@ -79,6 +79,10 @@ class RunFolder:
         return self.parts_folder / "search.arrow"
 
     @property
+    def workbench_folder(self) -> Path:
+        return self.parts_folder / "workbench"
+
+    @property
     def part_files(self) -> PartFiles:
         return PartFiles(self.parts_folder)
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 BEYOND_CHANCE = 0.001
 WHY_LEFT_OUT: dict[str | None, str] = {
-    **dict.fromkeys(QUEUE_DRAWS, "come from the uncertain or diverse queue, which is biased"),
+    **dict.fromkeys(QUEUE_DRAWS, "come from the uncertain or diverse queue or were picked, which is biased"),
     DRAWN_ELSEWHERE: "were drawn from another area or folder, or with other filters",
     None: "do not say how they were drawn (if at random, add --assume-random)",
 }

@@ -10,27 +10,33 @@ from eojev.stats.temperature import top_probability
 from eojev.stats.threshold import Tally, certify, least_certifiable_error, more_labels_needed, mostly_wrong
 
 
-def threshold_rule(
+def tally_of(
     probabilities: np.ndarray,
     is_held_back: np.ndarray,
     audit: np.ndarray,
     truth: np.ndarray,
     keys: Sequence[str] | None,
-    max_error: float,
-    confidence: float,
-) -> Rule:
-    """The arrays have a row for every chip, and `audit` marks the random sample.
+) -> Tally | None:
+    """The arrays have a row for every chip, and `audit` marks the random sample. None if all are held back.
 
     `keys` are those of the options, or None where each row has its own, so that there are no classes to rule out.
     """
-    labels, chips = int(audit.sum()), len(audit)
     if is_held_back.all():
-        return Rule(labels=labels, more_would_help=False)
+        return None
     probabilities, truth = probabilities[~is_held_back], truth[~is_held_back]
     sample = np.flatnonzero(audit[~is_held_back])
     answers = probabilities.argmax(1)
     classes = answers if keys else np.zeros_like(answers)
-    tally = Tally.of(top_probability(probabilities), classes, sample, answers[sample] != truth[sample])
+    return Tally.of(top_probability(probabilities), classes, sample, answers[sample] != truth[sample])
+
+
+def threshold_rule(
+    tally: Tally | None, audit: np.ndarray, keys: Sequence[str] | None, max_error: float, confidence: float
+) -> Rule:
+    """`audit` and `keys` are those that the tally was made from."""
+    labels, chips = int(audit.sum()), len(audit)
+    if tally is None:
+        return Rule(labels=labels, more_would_help=False)
     if certificate := certify(tally, max_error, confidence):
         return Rule(
             certified=True,

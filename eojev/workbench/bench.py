@@ -1,0 +1,197 @@
+"""All that a person can do in the workbench, and when."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from eojev.core.errors import DecisionError, InputError
+from eojev.labels.columns import PICKED_DRAW, RANDOM_DRAW
+from eojev.labels.matching import label_matcher
+from eojev.labels.writing import write_label_file
+from eojev.overlays.view import overlay
+from eojev.results.handle import Results
+from eojev.workbench.answers import Answers
+from eojev.workbench.auditing import Auditing
+from eojev.workbench.finishing import Finishing
+from eojev.workbench.journal import Change, Entry, Target
+from eojev.workbench.ledger import Step, changes_in, table_of
+from eojev.workbench.stage import Stage, Work
+from eojev.workbench.teaching import Teaching
+from eojev.workbench.worker import Worker
+
+MOST_CHIPS_AT_ONCE = 10_000
+
+
+class NotNow(DecisionError):
+    """The work is not where this request supposes, perhaps since another tab has moved on."""
+
+
+class Bench:
+    """Requests call it from many threads. Whatever it reports as done is in the journal."""
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        self.ledger = work.ledger
+        self.stage = self._stage_now(answers=None)
+        self.worker = Worker(lambda: self.stage.catch_up())
+
+    def visible_answers(self) -> Answers | None:
+        """The only way to the answers, so that an audit is blind whatever a page asks for."""
+        stage = self.stage
+        return None if isinstance(stage, Auditing) else stage.answers
+
+    def label(self, request: str, step: Step, question: str, chips: Sequence[int], label: str, draw: str) -> None:
+        with self.ledger.lock:
+            if request in self.ledger.by_request:
+                return
+            self._require(step)
+            if step == "audit":
+                self._require_the_next_drawn(question, chips)
+            elif all(self.ledger.is_audited(chip, question) for chip in chips):
+                raise NotNow("the audit's labels cannot be changed, since the model's answers have been seen")
+            if (draw == RANDOM_DRAW) != (step == "audit"):
+                raise InputError("the labels of an audit, and no others, are drawn at random")
+            chips = [chip for chip in chips if not self.ledger.is_audited(chip, question)]
+            keys = self._keys_for(label, chips, question)
+            changes = [Change(chip, question, key, draw) for chip, key in zip(chips, keys, strict=True)]
+            before = [Change(chip, question, *self.ledger.label_of(chip, question) or (None, None)) for chip in chips]
+            self._add(Entry(action="label", request=request, changes=changes, before=before))
+
+    def undo(self, request: str, step: Step) -> list[Change]:
+        """Takes back the last label, whichever tab gave it, and returns what its chips now have."""
+        with self.ledger.lock:
+            if request not in self.ledger.by_request:
+                self._require(step)
+                if not self.ledger.undoable:
+                    why = "the meter has counted the earlier labels" if step == "audit" else "no label is left"
+                    raise NotNow(f"nothing can be undone: {why}")
+                self._add(Entry(action="undo", request=request, changes=self.ledger.undoable[-1].before))
+            return self.ledger.by_request[request].changes
+
+    def add_labels(self, labels: pa.Table) -> None:
+        """Those that were given elsewhere, for chips that have none."""
+        with self.ledger.lock:
+            new = [each for each in changes_in(labels) if each.label and not self.ledger.label_of(*each[:2])]
+            if new:
+                self._add(Entry(action="import", changes=new))
+
+    def choose(self, uses_head: bool) -> None:
+        with self.ledger.lock:
+            self._require("teach")
+            self._add(Entry(action="choose", uses_head=uses_head))
+
+    def freeze(self, target: Target) -> None:
+        self.work.run.refuse_unfinished()
+        self.work.run.refuse_a_lost_head()
+        with self._caught_up("teach"):
+            answers = self.stage.answers
+            assert answers is not None
+            if not any(answers[name].is_answered.any() for name in self.work.questions):
+                raise NotNow("there are no answers to certify yet; label chips of two classes or more")
+            files = self.work.audit_files(self.ledger.audits + 1)
+            shutil.rmtree(files.folder, ignore_errors=True)  # A kill may have left part of it.
+            if head := answers.view.head:
+                head.save(files.head)
+            if head and head is not self.work.run.head:
+                write_label_file(table_of(self.ledger.labels(audited=False)), self.work.run, files.teach_labels)
+            # The chips of a void audit have been seen, so each gets a shuffle of its own.
+            self._add(Entry(action="freeze", target=target, seed=self.work.seed + self.ledger.voids), answers)
+
+    def aim(self, target: Target) -> None:
+        with self.ledger.lock:
+            self._require("audit")
+            self._add(Entry(action="aim", target=target))
+
+    def stop(self) -> None:
+        with self._caught_up("audit"):
+            assert isinstance(self.stage, Auditing)
+            reading = self.stage.final_reading()
+            if reading.policy is None:
+                raise NotNow("the audit has no labels yet")
+            files = self.work.audit_files()
+            write_label_file(table_of(reading.labels), self.work.run, files.audit_labels)
+            reading.policy.save(files.policy)
+            uncounted = set(self.ledger.labels(audited=True)) - set(reading.labels)
+            self._add(Entry(action="stop", changes=_as_picked(sorted(uncounted))))
+
+    def resume(self) -> None:
+        with self.ledger.lock:
+            self._require("finish")
+            if not self.ledger.audits:
+                raise NotNow("the run's policy does not come from an audit in this workbench")
+            self._add(Entry(action="resume"))
+
+    def teach_again(self) -> None:
+        """The audit's labels go on to teach, so they can never judge the next head."""
+        with self.ledger.lock:
+            if self.ledger.step == "teach":
+                return
+            if self.work.run.manifest.has_fixed_overlays:
+                raise NotNow("the head and policy of a cascade decided who answered; start another run to change them")
+            self._add(Entry(action="void", changes=_as_picked(self.ledger.labels(audited=True))))
+
+    def settled_view(self) -> Results:
+        """The run under the present head and policy, once the head has learned from every label."""
+        with self._caught_up(self.ledger.step):
+            answers = self.visible_answers()
+        if answers is None:
+            raise NotNow("the answers are hidden until the audit is stopped")
+        return answers.view
+
+    def results(self) -> Results:
+        """With the labels too, as `eojev apply` would give it."""
+        view = self.settled_view()
+        return overlay(view, view.head, view.policy, table_of(self.ledger.labels()))
+
+    def mark_stored(self) -> None:
+        """The run has the labels now, and undoing one here would not take it from there."""
+        self._add(Entry(action="store"))
+
+    def _add(self, entry: Entry, frozen: Answers | None = None) -> None:
+        with self.ledger.lock:
+            step = self.ledger.step
+            self.ledger.add(entry)
+            if self.ledger.step != step:
+                self.stage = self._stage_now(frozen)
+            self.worker.wake()
+
+    def _stage_now(self, answers: Answers | None) -> Stage:
+        if self.ledger.step == "audit":
+            return Auditing(self.work, answers)
+        return Teaching(self.work) if self.ledger.step == "teach" else Finishing(self.work)
+
+    @contextlib.contextmanager
+    def _caught_up(self, step: Step) -> Iterator[None]:
+        """Holds the ledger still at a moment when the worker has nothing left to do."""
+        while True:
+            self.worker.wait()
+            with self.ledger.lock:
+                self._require(step)
+                if not self.worker.is_busy:
+                    yield
+                    return
+
+    def _require(self, step: Step) -> None:
+        if self.ledger.step != step:
+            raise NotNow("another tab has taken the work to another step")
+
+    def _require_the_next_drawn(self, question: str, chips: Sequence[int]) -> None:
+        drawn = next(self.stage.proposals(question), None)
+        if drawn is None or ([drawn.chip], drawn.question) != (list(chips), question):
+            raise NotNow("an audit takes its chips in their drawn order, and another tab has labelled this one")
+
+    def _keys_for(self, label: str, chips: Sequence[int], question: str) -> list[str]:
+        """For each chip, since a row of JSON Lines may have options of its own."""
+        options_of_chips = self.work.own[question].options_of(chips)
+        keys = {}
+        for options in set(options_of_chips):
+            keys[options] = label_matcher(self.work.run.questions[question], False, options)(label)
+        if None in keys.values():
+            raise InputError("the label is empty")
+        return [str(keys[options]) for options in options_of_chips]
+
+
+def _as_picked(labels: Sequence[Change]) -> list[Change]:
+    return [each._replace(draw=PICKED_DRAW) for each in labels]

@@ -1,0 +1,58 @@
+"""The last step: a person settles the chips that the policy did not accept."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from eojev.labelling.cards import Json
+from eojev.labels.columns import UNCERTAIN_DRAW
+from eojev.overlays.policy import Policy
+from eojev.workbench.answers import Answers
+from eojev.workbench.auditing import frozen_view
+from eojev.workbench.stage import Proposal, Stage, Work
+
+
+class Finishing(Stage):
+    """With no audit here yet, the policy is the one that the run came with."""
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work, None if work.ledger.audits else work.own)
+        self._verdicts: dict[str, Json] = {}
+
+    def catch_up(self) -> None:
+        if self.answers is None:
+            self.answers = Answers(frozen_view(self.work, Policy.load(self.work.audit_files().policy)))
+        if not self._verdicts:
+            self._verdicts = {name: self._verdict(self.answers, name) for name in self.work.questions}
+
+    def proposals(self, question: str) -> Iterator[Proposal]:
+        if self.answers is None or not self.answers.view.is_judged(question):
+            return
+        answers = self.answers[question]
+        for chip in map(int, answers.doubtful_first):
+            if answers.is_accepted[chip]:
+                return
+            if self.ledger.label_of(chip, question) is None:
+                yield Proposal(chip, question, UNCERTAIN_DRAW)
+
+    def progress(self, question: str) -> Json:
+        verdict = self._verdicts.get(question)
+        if self.answers is None or verdict is None or not self.answers.view.is_judged(question):
+            return {"verdict": verdict}
+        answers = self.answers[question]
+        not_accepted = answers.is_usable & ~answers.is_accepted
+        labelled = np.fromiter(self.ledger.labels_of(question), int)
+        counts = {"accepted": answers.is_accepted, "notAccepted": not_accepted, "settled": not_accepted[labelled]}
+        return {"verdict": verdict} | {name: int(np.count_nonzero(marks)) for name, marks in counts.items()}
+
+    @staticmethod
+    def _verdict(answers: Answers, question: str) -> Json:
+        view, policy = answers.view, answers.view.policy
+        if policy is None or question not in policy.rules:
+            return {"isCertified": False, "text": "No policy covers this question."}
+        is_certified = policy.rules[question].certified
+        if is_certified and not policy.is_audited(question, view.table, view.manifest):
+            promise = policy.promise(question, view.table, view.manifest)
+            return {"isCertified": False, "text": f"Not certified: {promise}."}
+        text = f"{question}: {policy.describe(question)}"
+        return {"isCertified": is_certified, "maxError": policy.max_error, "text": text}

@@ -1,0 +1,117 @@
+"""`eojev.review`"""
+
+import sys
+import webbrowser
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, overload
+
+from eojev.core.errors import InputError
+from eojev.core.files import PathLike
+from eojev.labelling.page import MOST_CHIPS, write_review_page
+from eojev.labelling.queues import labels_of_the_run
+from eojev.labels.columns import LABELS, merge_labels
+from eojev.labels.reading import LabelsLike, read_labels
+from eojev.results.opening import RunLike, open_run
+from eojev.sources.inputs import SourceLike
+
+if TYPE_CHECKING:
+    from eojev.workbench.server import Workbench
+
+
+@overload
+def review(
+    run: RunLike,
+    *,
+    labels: LabelsLike | None = None,
+    question: str | None = None,
+    seed: int = 0,
+    source: SourceLike | None = None,
+    port: int | None = None,
+    browser: bool | None = None,
+) -> "Workbench": ...
+
+
+@overload
+def review(
+    run: RunLike,
+    out: PathLike,
+    *,
+    random: int | None = None,
+    uncertain: int | None = None,
+    diverse: int | None = None,
+    labels: LabelsLike | None = None,
+    question: str | None = None,
+    seed: int = 0,
+    source: SourceLike | None = None,
+) -> int: ...
+
+
+def review(
+    run: RunLike,
+    out: PathLike | None = None,
+    *,
+    random: int | None = None,
+    uncertain: int | None = None,
+    diverse: int | None = None,
+    labels: LabelsLike | None = None,
+    question: str | None = None,
+    seed: int = 0,
+    source: SourceLike | None = None,
+    port: int | None = None,
+    browser: bool | None = None,
+) -> "Workbench | int":
+    """Start the workbench, where a run is taught, certified and finished, and return it.
+
+    With `out` and one of three queues, write a page to send to someone else, and return how many chips it holds.
+
+    Args:
+        run: Results, or a run's folder.
+        out: The page's HTML file.
+        random: This many chips as an audit, for `calibrate` and `estimate`.
+        uncertain: This many of the answers that most need a person.
+        diverse: This many chips of every kind, for `teach`.
+        labels: Earlier labels, beside those in the run. Their chips are not asked again, and they are saved along
+            with the new ones.
+        question: The id of the one to label. The default is all.
+        seed: For the random and the diverse chips.
+        source: Where the imagery is, if it has moved or was in memory.
+        port: Of the workbench, on 127.0.0.1. The default is a free one.
+        browser: Whether to open the workbench in a browser. The default is to do so outside a notebook.
+    """
+    counts = {"random": random, "uncertain": uncertain, "diverse": diverse}
+    queues = {draw: count for draw, count in counts.items() if count is not None}
+    _check_the_page(out, queues, port)
+    results = open_run(run)
+    questions = [results.question_named(question)] if question else list(results.questions)
+    given = LABELS.empty_table() if labels is None else read_labels(labels, results)
+    if out is not None:
+        ((draw, count),) = queues.items()
+        earlier = merge_labels([labels_of_the_run(results), given], results)
+        return write_review_page(results, Path(out).expanduser(), draw, count, earlier, questions, seed, source)
+
+    from eojev.workbench.server import Workbench  # The server's packages are slow to import.
+
+    if results.scratch:
+        raise InputError(
+            "the workbench keeps its labels in the run's folder, and these results have none; "
+            'give them one first, as in eojev.review(results.save("map"))'
+        )
+    imagery = results.reopened(source)
+    results = replace(results, inputs=imagery.source.spec.inputs)  # so that a report finds imagery that has moved
+    workbench = Workbench(results, imagery, questions, given, seed, port)
+    if browser or (browser is None and "ipykernel" not in sys.modules):
+        webbrowser.open(workbench.url)
+    return workbench
+
+
+def _check_the_page(out: PathLike | None, queues: dict[str, int], port: int | None) -> None:
+    if out is None:
+        if queues:
+            raise InputError(
+                "a queue goes into a page, so name its file too, as in review(run, 'audit.html', random=300)"
+            )
+    elif len(queues) != 1 or not 0 < max(queues.values()) <= MOST_CHIPS:
+        raise InputError(f"give one of --random, --uncertain and --diverse, with 1 to {MOST_CHIPS:,} chips")
+    elif port is not None:
+        raise InputError("--port is for the workbench, which takes no queue and no -o")

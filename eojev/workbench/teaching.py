@@ -1,0 +1,139 @@
+"""The first step: each label refits the head, and the head says what to label next."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow.compute as pc
+
+from eojev.core.errors import InputError
+from eojev.core.giving_way import give_way, giving_way_to
+from eojev.fitting.variety import diverse_chips
+from eojev.labelling.cards import Json
+from eojev.labels.columns import CANT_TELL, DIVERSE_DRAW, LABELS, UNCERTAIN_DRAW
+from eojev.overlays.head import Head
+from eojev.overlays.view import overlay
+from eojev.workbench.answers import Answers
+from eojev.workbench.journal import Change
+from eojev.workbench.ledger import table_of
+from eojev.workbench.stage import Proposal, Stage, Work
+
+FEWEST_DIVERSE, MOST_DIVERSE, DIVERSE_PER_OPTION = 20, 60, 3
+DIVERSE_IN_STOCK = 8
+
+
+class Teaching(Stage):
+    """A refit that keeps the last choice of features and penalty is quick. Choosing anew gives way to it."""
+
+    def __init__(self, work: Work) -> None:
+        super().__init__(work, work.own)
+        self._diverse = self._any_chip()
+        self._can_find_more = work.run.parts.features.best_of_images is not None
+        self._head: Head | None = None  # behind the answers that are shown
+        self._chosen: Head | None = None  # the latest that was cross-validated, as by `eojev teach`
+        self._version_shown = -1
+        self._labels_shown: list[Change] = []
+        self._labels_chosen: list[Change] = []
+
+    def catch_up(self) -> None:
+        with giving_way_to(self._refit):
+            try:
+                give_way()
+            finally:  # Labels that no head can be fitted to are mended by more labels.
+                self._stock_diverse_chips()
+            labels = self._labels_shown
+            if labels != self._labels_chosen:
+                self._chosen, self._labels_chosen = self._fit(labels, like=None), labels
+        if self._labels_shown == self._labels_chosen:
+            self._show(self._chosen)
+
+    def proposals(self, question: str) -> Iterator[Proposal]:
+        if self._wants_variety(question):
+            yield from self._unlabelled(self._diverse, question, DIVERSE_DRAW)
+            if self._can_find_more:
+                return
+        assert self.answers is not None
+        yield from self._unlabelled(self.answers[question].doubtful_first, question, UNCERTAIN_DRAW)
+
+    def progress(self, question: str) -> Json:
+        report = self._chosen and self._chosen.description.lessons.get(question)
+        if not report:
+            return {"scores": None}
+        return {"scores": report.scores, "metric": report.metric, "labels": report.labels}
+
+    def _refit(self) -> None:
+        """If anything has changed."""
+        if self.ledger.version == self._version_shown:
+            return
+        with self.ledger.lock:
+            self._version_shown = self.ledger.version
+            labels = self.ledger.labels(audited=False)
+        if labels == self._labels_shown:
+            self._show(self._head)
+            return
+        earlier = self._chosen or self._head
+        head = self._fit(labels, like=earlier)
+        if earlier is None:  # It chose for itself.
+            self._chosen, self._labels_chosen = head, labels
+        self._show(head)
+        self._labels_shown = labels
+
+    def _fit(self, labels: list[Change], like: Head | None) -> Head | None:
+        if not any(each.label != CANT_TELL for each in labels):
+            return None
+        from eojev.fitting.heads import fit, questions_to_teach  # scikit-learn is slow to import.
+
+        table = table_of(labels)
+        taught = questions_to_teach(self.work.run, table)
+        if not taught:
+            return None
+        return fit(self.work.run, table.filter(pc.field("question").isin(taught)), like=like)
+
+    def _show(self, head: Head | None) -> None:
+        self._head = head
+        run = self.work.run
+        shown = head if head and self.ledger.uses_head else run.head
+        assert self.answers is not None
+        if shown is run.head and run.policy is None:
+            self.answers = self.work.own
+        elif shown is not self.answers.view.head or self.answers.view.policy:
+            self.answers = Answers(overlay(run, shown, None, LABELS.empty_table()))
+
+    def _wants_variety(self, question: str) -> bool:
+        """A head is as unsure of one chip's number as of another's, so variety is all there is to go by."""
+        assert self.answers is not None
+        if self.work.run.questions[question].number or not self.answers[question].is_answered.any():
+            return True
+        return len(self.ledger.labels_of(question)) < self._diverse_round(question)
+
+    def _diverse_round(self, question: str) -> int:
+        options = len(self.work.run.questions[question].keys)
+        return int(np.clip(DIVERSE_PER_OPTION * options, FEWEST_DIVERSE, MOST_DIVERSE))
+
+    def _any_chip(self) -> np.ndarray:
+        """To look at while the others are clustered. The first chip differs from no other."""
+        usable = np.flatnonzero(self.work.own[self.work.questions[0]].is_usable)
+        return usable[len(usable) // 2 :][:1]
+
+    def _stock_diverse_chips(self) -> None:
+        for question in self.work.questions:
+            labelled = np.fromiter(self.ledger.labels_of(question), int)
+            in_stock = np.setdiff1d(self._diverse, labelled)
+            if self._can_find_more and len(in_stock) < DIVERSE_IN_STOCK and self._wants_variety(question):
+                self._find_diverse_chips(question, np.union1d(labelled, self._diverse))
+
+    def _find_diverse_chips(self, question: str, known: np.ndarray) -> None:
+        is_open = self.work.own[question].is_usable.copy()
+        is_open[known] = False
+        count = self._diverse_round(question) + DIVERSE_IN_STOCK
+        try:
+            found = diverse_chips(self.work.run.parts.features, np.flatnonzero(is_open), known, count, self.work.seed)
+        except InputError:  # None of the open chips has features.
+            found = np.array([], int)
+        self._diverse = np.concatenate([self._diverse, found])
+        self._can_find_more = len(found) == count
+
+    def _unlabelled(self, chips: np.ndarray, question: str, draw: str) -> Iterator[Proposal]:
+        is_usable = self.work.own[question].is_usable
+        for chip in map(int, chips):
+            if is_usable[chip] and self.ledger.label_of(chip, question) is None:
+                yield Proposal(chip, question, draw)

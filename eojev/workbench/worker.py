@@ -1,0 +1,64 @@
+"""The one thread that does the slow work, so that no request waits for it."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from eojev.core.errors import DecisionError
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    """Calls `catch_up` after it was woken. Wakings during one call lead to just one more."""
+
+    def __init__(self, catch_up: Callable[[], None]) -> None:
+        self.problem: str | None = None  # with the last call
+        self._catch_up = catch_up
+        self._changed = threading.Condition()
+        self._is_woken = self._is_working = self._is_closed = False
+        self._thread = threading.Thread(target=self._work, name="eojev-workbench", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_busy(self) -> bool:
+        with self._changed:
+            return self._is_woken or self._is_working
+
+    def wake(self) -> None:
+        with self._changed:
+            self._is_woken = True
+            self._changed.notify_all()
+
+    def wait(self) -> None:
+        """Until it has caught up. Raises if it could not."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_closed or not self.is_busy)
+            if self._is_closed or self.problem:
+                raise DecisionError(self.problem or "the workbench was closed")
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                self._is_working = False
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._is_woken or self._is_closed)
+                if self._is_closed:
+                    return
+                self._is_woken, self._is_working = False, True
+            self.problem = self._try_to_catch_up()
+
+    def _try_to_catch_up(self) -> str | None:
+        try:
+            self._catch_up()
+        except (DecisionError, OSError) as error:
+            return str(error)
+        except Exception as error:  # The thread must live on, or the page would wait for ever.
+            log.exception("The workbench met a fault. Your labels are safe.")
+            return f"a fault in eojev: {error!r}"
+        return None
