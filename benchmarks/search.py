@@ -12,18 +12,15 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 import eojev
 from benchmarks.agreement import features_of
+from benchmarks.million import write_million
 from benchmarks.processes import alone, command
-from eojev.store.features import column_name, feature_column
 from eojev.store.folder import RunFolder
 from eojev.store.search_index import SearchIndex, renew_search_index
-from eojev.store.table import with_values, write_parquet
 
 QUERIES = 40
-MILLION, CHIPS_PER_PART = 1_000_000, 1_250  # about what the fast pass finishes between two saves
 
 
 def precision(work: Path) -> None:
@@ -50,21 +47,6 @@ def precision(work: Path) -> None:
     print(f"precision at 8 of a class's name on UC Merced: {np.mean(shares):.1%}")
 
 
-def write_million(granule: eojev.Results, folder: RunFolder) -> None:
-    """The granule's rows and features, again and again."""
-    manifest = granule.manifest.model_copy(update={"chips": MILLION})
-    folder.path.mkdir()
-    folder.write_manifest(manifest)
-    spec, features = granule.parts.features.best_of_images, features_of(granule)
-    for chips in np.arange(MILLION).reshape(-1, CHIPS_PER_PART):
-        originals = chips % len(features)
-        renamed = {"chip": chips, "digest": chips, "id": chips.astype(str)}
-        rows = with_values(granule.parts.rows.take(originals), np.arange(len(chips)), renamed)
-        column = feature_column(spec, features[originals], np.ones(len(chips), bool))
-        folder.part_files.add(rows, pa.table({"chip": chips, column_name(spec, features.shape[1]): column}))
-    write_parquet(folder.parts(manifest).rows, folder.results_file, manifest.crs)
-
-
 def build_index(path: Path) -> None:
     results = eojev.open_run(path)
     renew_search_index(RunFolder(path).search_file, results.parts.features, results.table)
@@ -72,7 +54,7 @@ def build_index(path: Path) -> None:
 
 def query_seconds(path: Path) -> list[float]:
     results, seconds = eojev.open_run(path), []
-    for id in ("123456", "654321"):
+    for id in ("r123_c456", "r654_c321"):
         start = time.perf_counter()
         results.find(id)
         seconds.append(round(time.perf_counter() - start, 2))
@@ -86,7 +68,7 @@ def million(work: Path) -> None:
         print(f"the index, at the end of the run: {alone(build_index, path)}", flush=True)
         queries = alone(query_seconds, path)
         print(f"a first and a second query in Python: {queries.result} s, peak {queries.peak_mib:.0f} MiB")
-        print(f"the command: {command('find', path, '--like', '123456', '-o', Path(scratch, 'hits.gpkg'))}")
+        print(f"the command: {command('find', path, '--like', 'r123_c456', '-o', Path(scratch, 'hits.gpkg'))}")
 
 
 def main() -> None:

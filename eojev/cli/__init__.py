@@ -1,5 +1,6 @@
 """The `eojev` command. Each subcommand imports its heavy dependencies when it runs."""
 
+import gc
 import logging
 import os
 import sys
@@ -9,6 +10,9 @@ import click
 from eojev.cli import ask, demo, find, run, serve, teach, trust
 from eojev.cli.console import NoticeHandler, fail
 from eojev.cli.options import INTERRUPTED
+
+# At Python's own 700, a command spends a sixth of its start looking for garbage among the modules that it imports.
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class Commands(click.Group):
@@ -50,6 +54,7 @@ def app() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     for package in ("eojev", "d3_runtime"):
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [NoticeHandler()], False

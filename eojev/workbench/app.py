@@ -36,9 +36,10 @@ def create_app(bench: Bench, imagery: Reopened, token: str) -> ASGIApp:
     WorkRoutes(bench).add_to(routes)
     run = describe_run(bench) | {"map": map_routes and map_routes.describe()}
     assets = _bundled_assets()
+    modules = [name for name in assets if name.startswith(("labelling/", "workbench/")) and name.endswith(".js")]
 
     def page() -> Response:
-        return HTMLResponse(render_page("workbench/page.html", run=run))
+        return HTMLResponse(render_page("workbench/page.html", run=run, modules_to_load=modules))
 
     def asset(wanted: Asset) -> Response:
         if wanted.name not in assets:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +16,14 @@ from eojev.overlays.head import Head
 from eojev.overlays.policy import Policy
 from eojev.overlays.view import overlay
 from eojev.results.handle import Results
-from eojev.trust.calibrator import Calibrator
 from eojev.workbench.answers import Answers
 from eojev.workbench.journal import Change, Target
 from eojev.workbench.ledger import table_of
 from eojev.workbench.meter import NO_LABELS_YET, meter_of
 from eojev.workbench.stage import Proposal, Stage, Work
+
+if TYPE_CHECKING:
+    from eojev.trust.calibrator import Calibrator
 
 MOST_CHIPS_DRAWN = 100_000
 
@@ -51,6 +54,8 @@ class Auditing(Stage):
             self.answers = Answers(frozen_view(self.work, None))
         if self._calibrator is None:
             self._order = self._drawn(self.answers)
+            from eojev.trust.calibrator import Calibrator  # scipy is slow to import.
+
             self._calibrator = Calibrator.of(self.answers.view)
         with self.ledger.lock:
             labels, target = self.ledger.sealed_audit(), self.ledger.target

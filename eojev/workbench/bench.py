@@ -22,6 +22,7 @@ from eojev.workbench.teaching import Teaching
 from eojev.workbench.worker import Worker
 
 MOST_CHIPS_AT_ONCE = 10_000
+FIRST_PAINT = 1.0  # seconds. Teaching has a page to show without the worker, whose imports would slow that.
 
 
 class NotNow(DecisionError):
@@ -35,7 +36,7 @@ class Bench:
         self.work = work
         self.ledger = work.ledger
         self.stage = self._stage_now(answers=None)
-        self.worker = Worker(lambda: self.stage.catch_up())
+        self.worker = Worker(lambda: self.stage.catch_up(), FIRST_PAINT if self.ledger.step == "teach" else 0)
 
     def visible_answers(self) -> Answers | None:
         """The only way to the answers, so that an audit is blind whatever a page asks for."""

@@ -32,7 +32,7 @@ class ChipMap:
         self._rows = _usable_chips(view)
         self.chips = self._rows["chip"].to_numpy()
         scenes = self._rows["scene"].fill_null(0).to_numpy()
-        self._sheets = np.array(Sheets.of(run).of_scene)[scenes]
+        self._sheets = np.array(Sheets.of(run).of_scene, np.int32)[scenes]
         self._are_boxes = not run.crs or (not run.source.footprints and plane.grid.crs == run.crs)
         self._least_side = SMALLEST_FOOTPRINT if run.source.footprints else 0
         self._boxes = self._cells(scenes) if self._are_boxes else shapely.bounds(self._shapes).T.copy()
@@ -104,6 +104,8 @@ class ChipMap:
         scene_boxes = np.array([self._plane.box_of(record.grid.to_geobox()) for record in records]).T
         if not self._run.tile:
             return scene_boxes[:, scenes]
+        if len(records) == 1:  # Its values are then broadcast, and not copied for a million chips.
+            scenes = scenes[:1]
         extents = np.array([(record.grid.width, record.grid.height) for record in records]).T
         tiles = np.array([record.tile for record in records]).T[:, scenes]
         strides = np.array([record.stride for record in records]).T[:, scenes]

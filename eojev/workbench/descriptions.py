@@ -41,6 +41,7 @@ def describe_status(bench: Bench, question: str) -> Json:
     with ledger.lock:
         # Before all else, so that a page which is told that the worker is idle has its last results.
         status: Json = {"isBusy": bench.worker.is_busy, "problem": bench.worker.problem}
+        status["progress"] = {name: bench.stage.progress(name) for name in _reported(bench, question)}
         answers, labels = bench.visible_answers(), ledger.labels_of(question)
         return status | {
             "question": question,
@@ -55,7 +56,6 @@ def describe_status(bench: Bench, question: str) -> Json:
             "audited": sum(each.draw == RANDOM_DRAW for each in labels.values()),
             "taught": list(Counter(each.label for each in labels.values() if each.draw != RANDOM_DRAW).items()),
             "layers": answers and _describe_layers(answers, question),
-            "progress": {name: bench.stage.progress(name) for name in _reported(bench, question)},
         }
 
 

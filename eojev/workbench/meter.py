@@ -1,31 +1,36 @@
 """What an audit in progress can accept, and whether to go on."""
 
+from typing import TYPE_CHECKING
+
 from eojev.labelling.cards import Json
 from eojev.overlays import statements
 from eojev.overlays.policy import Policy
 from eojev.overlays.rule import Rule
-from eojev.trust.calibrator import Audit, Calibrator
 from eojev.workbench.journal import Target
 
-LABELS_AHEAD = 50
-WORTHWHILE_GAIN = 0.02  # of the run, from that many more labels
+if TYPE_CHECKING:
+    from eojev.trust.calibrator import Audit, Calibrator
+
+LABELS_AHEAD = (100, 200, 400, 800)  # The share that is accepted grows in steps, so one look ahead is too few.
+WORTHWHILE_GAIN = 0.02 / 100  # of the run, for each further label
 FEWEST_LABELS_TO_GIVE_UP = 40
 STEADY_MARGIN_MISSES = 10  # An interval's margin is set by the labels that it misses, so it needs some.
 
 NO_LABELS_YET: Json = {"labels": 0, "coverage": 0, "state": "go on", "advice": "Label the chips as they come."}
 
 
-def meter_of(calibrator: Calibrator, audit: Audit, policy: Policy, target: Target) -> Json:
+def meter_of(calibrator: "Calibrator", audit: "Audit", policy: Policy, target: Target) -> Json:
     rule = policy.rules[audit.answers.name]
     if not rule.certified:
         return _short_of_the_target(rule, target)
     if audit.answers.question.number:
         return _of_a_number(rule, target)
-    gain = calibrator.coverage_after(audit, LABELS_AHEAD, target.max_error, target.confidence) - rule.coverage
-    # An audit's label must save the analyst more than the one label that it costs.
-    if gain >= WORTHWHILE_GAIN and gain * len(audit.sample) > LABELS_AHEAD:
-        advice = f"Certified. Go on: {LABELS_AHEAD} more labels would accept about {rule.coverage + gain:.0%}."
-        return _meter(rule, "certified", advice)
+    for more in LABELS_AHEAD:
+        coverage = calibrator.coverage_after(audit, more, target.max_error, target.confidence)
+        gain = (coverage - rule.coverage) / more
+        # A further label must also save the analyst more than the one label that it costs.
+        if gain >= WORTHWHILE_GAIN and gain * len(audit.sample) > 1:
+            return _meter(rule, "certified", f"Certified. Go on: about {more} more labels would accept {coverage:.0%}.")
     return _meter(rule, "stop", "Certified. You can stop: more labels would add little.")
 
 
@@ -43,10 +48,8 @@ def _short_of_the_target(rule: Rule, target: Target) -> Json:
 def _of_a_number(rule: Rule, target: Target) -> Json:
     missing = round(STEADY_MARGIN_MISSES / target.max_error) - rule.labels
     if missing > 0:
-        meter = _meter(rule, "certified", f"Certified. Go on: {missing:,} more labels make the intervals steadier.")
-    else:
-        meter = _meter(rule, "stop", "The intervals are certified. You can stop.")
-    return meter | {"coverage": 1}
+        return _meter(rule, "certified", f"Certified. Go on: {missing:,} more labels make the intervals steadier.")
+    return _meter(rule, "stop", "The intervals are certified. You can stop.")
 
 
 def _meter(rule: Rule, state: str, advice: str) -> Json:

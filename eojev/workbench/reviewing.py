@@ -2,6 +2,7 @@
 
 import sys
 import webbrowser
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
@@ -12,8 +13,10 @@ from eojev.labelling.page import MOST_CHIPS, write_review_page
 from eojev.labelling.queues import labels_of_the_run
 from eojev.labels.columns import LABELS, merge_labels
 from eojev.labels.reading import LabelsLike, read_labels
-from eojev.results.opening import RunLike, open_run
+from eojev.results.handle import Results
+from eojev.results.opening import RunLike, folder_of, open_run
 from eojev.sources.inputs import SourceLike
+from eojev.store.reopening import Reopened
 
 if TYPE_CHECKING:
     from eojev.workbench.server import Workbench
@@ -82,13 +85,14 @@ def review(
     counts = {"random": random, "uncertain": uncertain, "diverse": diverse}
     queues = {draw: count for draw, count in counts.items() if count is not None}
     _check_the_page(out, queues, port)
-    results = open_run(run)
+    results, imagery = _opened(run, source)
     questions = [results.question_named(question)] if question else list(results.questions)
     given = LABELS.empty_table() if labels is None else read_labels(labels, results)
+    own = labels_of_the_run(results)
+    earlier = merge_labels([own, given], results)  # It refuses a label that contradicts another.
     if out is not None:
         ((draw, count),) = queues.items()
-        earlier = merge_labels([labels_of_the_run(results), given], results)
-        return write_review_page(results, Path(out).expanduser(), draw, count, earlier, questions, seed, source)
+        return write_review_page(results, imagery, Path(out).expanduser(), draw, count, earlier, questions, seed)
 
     from eojev.workbench.server import Workbench  # The server's packages are slow to import.
 
@@ -97,12 +101,25 @@ def review(
             "the workbench keeps its labels in the run's folder, and these results have none; "
             'give them one first, as in eojev.review(results.save("map"))'
         )
-    imagery = results.reopened(source)
-    results = replace(results, inputs=imagery.source.spec.inputs)  # so that a report finds imagery that has moved
-    workbench = Workbench(results, imagery, questions, given, seed, port)
+    workbench = Workbench(results, imagery, questions, own, given, seed, port)
     if browser or (browser is None and "ipykernel" not in sys.modules):
         webbrowser.open(workbench.url)
     return workbench
+
+
+def _opened(run: RunLike, source: SourceLike | None) -> tuple[Results, Reopened]:
+    """The results know where their imagery is now."""
+    if isinstance(run, Results):
+        results, imagery = run, run.reopened(source)
+    else:
+        folder = folder_of(run)
+        manifest = folder.read_manifest()
+        spec = manifest.source if source is None else manifest.source.with_inputs(source)
+        with ThreadPoolExecutor(1) as beside:  # For a large run, each of the two takes half a second.
+            opening = beside.submit(open_run, run)
+            imagery = Reopened.of(manifest, spec, folder)
+        results = opening.result()
+    return replace(results, inputs=imagery.source.spec.inputs), imagery
 
 
 def _check_the_page(out: PathLike | None, queues: dict[str, int], port: int | None) -> None:

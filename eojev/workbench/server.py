@@ -3,8 +3,10 @@
 import contextlib
 import secrets
 import socket
+import sys
 import threading
 import zlib
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from types import TracebackType
@@ -15,7 +17,6 @@ import pyarrow as pa
 import uvicorn
 
 from eojev.core.errors import InputError, RunError
-from eojev.labelling.queues import labels_of_the_run
 from eojev.results.handle import Results
 from eojev.store.folder import RunFolder
 from eojev.store.reopening import Reopened
@@ -28,6 +29,7 @@ from eojev.workbench.stage import Work
 
 ADDRESS = "127.0.0.1"
 USUAL_PORTS = range(20_000, 32_000)
+SHORT_TURN = 0.0002  # seconds
 
 _open_here: dict[Path, "Workbench"] = {}
 
@@ -36,17 +38,26 @@ class Workbench:
     """A local server for one run. It works until it is closed or Python exits, and a notebook shows its page."""
 
     def __init__(
-        self, run: Results, imagery: Reopened, questions: list[str], labels: pa.Table, seed: int, port: int | None
+        self,
+        run: Results,
+        imagery: Reopened,
+        questions: list[str],
+        own_labels: pa.Table,
+        given_labels: pa.Table,
+        seed: int,
+        port: int | None,
     ) -> None:
         self._folder = RunFolder(run.path.resolve()).workbench_folder
         if earlier := _open_here.get(self._folder):  # A notebook's cells are run more than once.
             earlier.close()
         with contextlib.ExitStack() as resources:
             resources.enter_context(_sole_use(self._folder, run))
-            self._bench = Bench(_work_on(run, self._folder, questions, seed))
+            resources.enter_context(_threads_take_short_turns())
+            self._bench = Bench(_work_on(run, self._folder, questions, own_labels, seed))
             resources.callback(self._bench.worker.close)
-            self._bench.add_labels(labels)
+            self._bench.add_labels(given_labels)
             listener = resources.enter_context(_listener(port, self._bench.ledger.id))
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Without it, each reply waits 40 ms.
             token = secrets.token_urlsafe(24)
             app = create_app(self._bench, imagery, token)
             self._resources = resources.pop_all()
@@ -56,7 +67,6 @@ class Workbench:
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), name="eojev-server", daemon=True)
         self._thread.start()
-        self._bench.worker.wake()
         _open_here[self._folder] = self
 
     def __repr__(self) -> str:
@@ -92,9 +102,9 @@ class Workbench:
             del _open_here[self._folder]
 
 
-def _work_on(run: Results, folder: Path, questions: list[str], seed: int) -> Work:
+def _work_on(run: Results, folder: Path, questions: list[str], labels: pa.Table, seed: int) -> Work:
     journal = Journal(folder / "journal.jsonl")
-    ledger = Ledger(journal, run.questions, labels_of_the_run(run), first_step="finish" if run.policy else "teach")
+    ledger = Ledger(journal, run.questions, labels, first_step="finish" if run.policy else "teach")
     return Work(run, Answers(run), questions, seed, ledger, folder)
 
 
@@ -104,6 +114,18 @@ def _sole_use(folder: Path, run: Results) -> contextlib.AbstractContextManager[o
         return filelock.FileLock(folder / ".lock", thread_local=False).acquire(timeout=0)
     except filelock.Timeout:
         raise RunError(f"another workbench is open on {run.path}; use its link, or stop it first") from None
+
+
+@contextlib.contextmanager
+def _threads_take_short_turns() -> Iterator[None]:
+    """A request gives up the interpreter at each call into GDAL or NumPy, and then waits out the worker's turn."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(SHORT_TURN)
+    try:
+        yield
+    finally:
+        if usual > SHORT_TURN:  # Otherwise another workbench has set it.
+            sys.setswitchinterval(usual)
 
 
 def _listener(port: int | None, journal_id: str) -> socket.socket:

@@ -27,10 +27,10 @@ class Teaching(Stage):
     def __init__(self, work: Work) -> None:
         super().__init__(work, work.own)
         self._diverse = self._any_chip()
-        self._can_find_more = work.run.parts.features.best_of_images is not None
+        self._can_find_more = True
         self._head: Head | None = None  # behind the answers that are shown
         self._chosen: Head | None = None  # the latest that was cross-validated, as by `eojev teach`
-        self._version_shown = -1
+        self._version_tried = self._version_shown = -1  # of the ledger
         self._labels_shown: list[Change] = []
         self._labels_chosen: list[Change] = []
 
@@ -43,8 +43,8 @@ class Teaching(Stage):
             labels = self._labels_shown
             if labels != self._labels_chosen:
                 self._chosen, self._labels_chosen = self._fit(labels, like=None), labels
-        if self._labels_shown == self._labels_chosen:
-            self._show(self._chosen)
+            if self._labels_shown == self._labels_chosen:
+                self._show(self._chosen)
 
     def proposals(self, question: str) -> Iterator[Proposal]:
         if self._wants_variety(question):
@@ -56,26 +56,31 @@ class Teaching(Stage):
 
     def progress(self, question: str) -> Json:
         report = self._chosen and self._chosen.description.lessons.get(question)
+        progress = {"isLearning": self._version_shown != self.ledger.version}
         if not report:
-            return {"scores": None}
-        return {"scores": report.scores, "metric": report.metric, "labels": report.labels}
+            return progress
+        scores = report.scores
+        return progress | {
+            "labels": report.labels,
+            "heldOut": scores.get("head_on_labels", scores["head"]),
+            "expected": scores["head"] if "head_on_labels" in scores else None,
+            "untaught": scores["zero_shot"],
+        }
 
     def _refit(self) -> None:
         """If anything has changed."""
-        if self.ledger.version == self._version_shown:
+        if self.ledger.version == self._version_tried:
             return
         with self.ledger.lock:
-            self._version_shown = self.ledger.version
+            self._version_tried = self.ledger.version
             labels = self.ledger.labels(audited=False)
-        if labels == self._labels_shown:
-            self._show(self._head)
-            return
-        earlier = self._chosen or self._head
-        head = self._fit(labels, like=earlier)
-        if earlier is None:  # It chose for itself.
-            self._chosen, self._labels_chosen = head, labels
+        head, earlier = self._head, self._chosen or self._head
+        if labels != self._labels_shown:
+            head = self._fit(labels, like=earlier)
+            if earlier is None:  # It chose for itself.
+                self._chosen, self._labels_chosen = head, labels
         self._show(head)
-        self._labels_shown = labels
+        self._labels_shown, self._version_shown = labels, self._version_tried
 
     def _fit(self, labels: list[Change], like: Head | None) -> Head | None:
         if not any(each.label != CANT_TELL for each in labels):
@@ -89,14 +94,16 @@ class Teaching(Stage):
         return fit(self.work.run, table.filter(pc.field("question").isin(taught)), like=like)
 
     def _show(self, head: Head | None) -> None:
-        self._head = head
-        run = self.work.run
+        run, version = self.work.run, self._version_tried
         shown = head if head and self.ledger.uses_head else run.head
-        assert self.answers is not None
+        answers = self.answers
+        assert answers is not None
         if shown is run.head and run.policy is None:
-            self.answers = self.work.own
-        elif shown is not self.answers.view.head or self.answers.view.policy:
-            self.answers = Answers(overlay(run, shown, None, LABELS.empty_table()))
+            answers = self.work.own
+        elif shown is not answers.view.head or answers.view.policy:
+            answers = Answers(overlay(run, shown, None, LABELS.empty_table()))
+        if version == self._version_tried:  # Otherwise it gave way to a later head meanwhile.
+            self._head, self.answers = head, answers
 
     def _wants_variety(self, question: str) -> bool:
         """A head is as unsure of one chip's number as of another's, so variety is all there is to go by."""
@@ -127,7 +134,7 @@ class Teaching(Stage):
         count = self._diverse_round(question) + DIVERSE_IN_STOCK
         try:
             found = diverse_chips(self.work.run.parts.features, np.flatnonzero(is_open), known, count, self.work.seed)
-        except InputError:  # None of the open chips has features.
+        except InputError:  # None of the open chips has features of images.
             found = np.array([], int)
         self._diverse = np.concatenate([self._diverse, found])
         self._can_find_more = len(found) == count

@@ -10,15 +10,15 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Calls `catch_up` after it was woken. Wakings during one call lead to just one more."""
+    """Calls `catch_up` once after `delay` seconds, and whenever it was woken. Wakings during a call lead to one more."""
 
-    def __init__(self, catch_up: Callable[[], None]) -> None:
+    def __init__(self, catch_up: Callable[[], None], delay: float) -> None:
         self.problem: str | None = None  # with the last call
         self._catch_up = catch_up
         self._changed = threading.Condition()
-        self._is_woken = self._is_working = self._is_closed = False
-        self._thread = threading.Thread(target=self._work, name="eojev-workbench", daemon=True)
-        self._thread.start()
+        self._is_woken = self._is_closed = False
+        self._is_working = True
+        threading.Thread(target=self._work, args=(delay,), name="eojev-workbench", daemon=True).start()
 
     @property
     def is_busy(self) -> bool:
@@ -42,7 +42,10 @@ class Worker:
             self._is_closed = True
             self._changed.notify_all()
 
-    def _work(self) -> None:
+    def _work(self, delay: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_woken or self._is_closed, delay)
+            self._is_woken = True
         while True:
             with self._changed:
                 self._is_working = False

@@ -18,15 +18,14 @@ export function showAudit() {
 }
 
 function meterOf(name, { labels, coverage, state: stage, advice, offer }) {
-  const figure = questionNamed(name).number
-    ? element("p", { className: "figure" }, counted(labels, "label"))
-    : element("p", { className: "figure" }, percent(coverage), element("small", {}, ` accepted, from ${counted(labels, "label")}`));
+  const figure = questionNamed(name).number ? "" : element("p", { className: "figure" }, percent(coverage), element("small", {}, " can be accepted"));
   return element(
     "div",
     { className: `meter ${stage === "stop" ? "stop" : ""}` },
     run.questions.length > 1 ? element("h2", {}, name) : "",
     figure,
-    element("progress", { max: 1, value: coverage, ariaLabel: `Accepted of ${name}` }),
+    figure && element("progress", { max: 1, value: coverage, ariaLabel: `Accepted of ${name}` }),
+    element("p", { className: "faint" }, `${counted(labels, "label")} counted`),
     element("p", { className: "advice" }, advice),
     offer ? offerOf(offer) : "",
   );

@@ -5,7 +5,7 @@ import { run, state } from "./state.js";
 const SAFE = ["#332288", "#ddcc77", "#88ccee", "#117733", "#cc6677", "#44aa99", "#882255", "#dddddd", "#999933", "#aa4499", "#e69f00", "#222222"];
 const SAFE_RGB = SAFE.map((hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16)));
 
-export const ANALYST_STRIPES = "repeating-linear-gradient(135deg, white 0 2px, #1c2733 2px 4px)";
+export const ANALYST_STRIPES = "repeating-linear-gradient(135deg, white 0 3px, #1c2733 3px 4px)";
 
 // Of each option or, for a number, of each step of its ramp. Ordered ones run from light to dark already.
 export function coloursOf(question) {
@@ -18,7 +18,7 @@ export const cssColour = ([red, green, blue]) => `rgb(${red} ${green} ${blue})`;
 export const cssColours = (question) => coloursOf(question).map(cssColour);
 export const inkOn = ([red, green, blue]) => (0.3 * red + 0.59 * green + 0.11 * blue > 140 ? "black" : "white");
 
-// Pixels as ImageData holds them, by code. Stripes alternate between the two tables.
+// Pixels as ImageData holds them, by code. The second table is for the pixels of a stripe.
 export function pixelTables() {
   const { forAnAnalyst, atAnEdge } = run.codes;
   const tables = [0, 1].map(() => new Uint8ClampedArray(4 * 2 * atAnEdge));

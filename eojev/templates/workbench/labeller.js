@@ -12,8 +12,8 @@ import { asSentence, complain } from "./trouble.js";
 
 const SELECTED_SHOWN = 18;
 const WHY = {
-  diverse: "Proposed: a kind of chip that has few labels",
-  uncertain: "Proposed: the model is unsure of it",
+  diverse: "Proposed for variety",
+  uncertain: "Proposed, as the model is unsure",
   random: "Drawn at random",
   picked: "Your pick",
 };
@@ -87,7 +87,7 @@ function showCurrent() {
   const { ask, card } = state.current;
   let why = ask.reason ? `Not accepted: ${ask.reason}` : WHY[ask.draw];
   if (ask.isAudited) why = "Labelled in the audit, so it cannot be changed";
-  byId("why").textContent = why;
+  byId("why").textContent = byId("why").title = why;
   if (pictured === `${ask.chip} ${state.view}`) return;
   pictured = `${ask.chip} ${state.view}`;
   if (card.error) noteInPlaceOfCard(asSentence(card.error));
@@ -112,6 +112,10 @@ export function select(chips) {
   if (state.step === "audit") complain("an audit takes its chips one by one, in their drawn order");
   else if (keepTyped()) update({ selection: chips });
 }
+
+// The options must not move under the pointer from one chip to the next.
+new ResizeObserver(() => byId("card").style.setProperty("--tallest-card", `${byId("card").offsetHeight}px`)).observe(byId("card"));
+window.addEventListener("resize", () => byId("card").style.removeProperty("--tallest-card"));
 
 watch(["current", "selection", "question", "view", "step", "isOnline", "isExhausted", "hasSafeColours"], show);
 watch(["step"], () => say("last", ""));

@@ -22,6 +22,7 @@ function showStep() {
     byId(item.dataset.step).hidden = item.dataset.step !== state.step;
   }
   byId("questions").hidden = run.questions.length < 2 || state.step === "audit";
+  byId("learning").hidden = !state.status.progress[state.question.name].isLearning || !state.status.labels;
   PANELS[state.step]();
   showCertificate();
 }
@@ -30,7 +31,7 @@ function showCertificate() {
   const { progress, isVoid } = state.status;
   const { verdict } = progress[state.question.name];
   byId("certificate").className = verdict?.isCertified ? "holds" : "";
-  if (verdict?.isCertified) say("certificate", `\u2713 Certified at ${exactPercent(verdict.maxError)}`);
+  if (verdict?.isCertified) say("certificate", `\u2713 Certified: at most ${exactPercent(verdict.maxError)} ${state.question.number ? "of the intervals miss" : "of the accepted answers are wrong"}`);
   else say("certificate", isVoid ? "\u2715 Certificate void" : verdict && "Not certified");
 }
 

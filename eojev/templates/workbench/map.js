@@ -52,7 +52,7 @@ function addImagery(map) {
 }
 
 function addAnswers(map) {
-  const layer = new AnswersLayer({ bounds: boundsOf(run.map.extent).pad(0.02), pane: newPane(map, "answers", 300) }).addTo(map);
+  const layer = new AnswersLayer({ bounds: boundsOf([0, 0, ...run.map.size]), pane: newPane(map, "answers", 300) }).addTo(map);
   const showOpacity = () => (map.getPane("answers").style.opacity = byId("opacity").value);
   byId("opacity").addEventListener("input", showOpacity);
   showOpacity();

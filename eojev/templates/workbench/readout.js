@@ -25,7 +25,7 @@ export function addReadout(map) {
     isStale = isAsking;
     if (isAsking) return;
     isAsking = true;
-    const found = await lookUp(map, pointer ?? map.getCenter()).finally(() => (isAsking = false));
+    const found = await lookUp(map, pointer ? map.containerPointToLatLng(pointer) : map.getCenter()).finally(() => (isAsking = false));
     say("coordinates", found.coordinates);
     say("hovered", (pointer || map.getContainer().matches(":focus-visible")) && found.ask && describe(found.ask));
     if (found.pixelMetres) {
@@ -36,7 +36,7 @@ export function addReadout(map) {
   }
 
   map.on("mousemove mouseout", (event) => {
-    pointer = event.type === "mousemove" ? event.latlng : null;
+    pointer = event.type === "mousemove" ? event.containerPoint : null;
     show();
   });
   map.on("moveend focus", show);

@@ -11,26 +11,33 @@ const trends = new Map(); // by question: the score at each number of labels, si
 
 export function showTeaching() {
   const { status, question } = state;
-  const { scores, metric, labels } = status.progress[question.name];
-  const format = (score) => (metric === "r2" ? score.toFixed(2) : percent(score));
-  // Proposed chips are the hard ones, so a score on them alone falls while the head improves.
-  const isExpected = Boolean(scores) && "head_on_labels" in scores;
-  const hasAScore = typeof scores?.head === "number";
-  if (hasAScore) {
-    const name = metric === "r2" ? "held-out R\u00b2" : `${isExpected ? "expected" : "held-out"} accuracy`;
-    byId("score").replaceChildren(format(scores.head), element("small", {}, ` ${name}`));
-    const onLabels = isExpected ? `${format(scores.head_on_labels)} held out, on your ${counted(labels, "label")}, which include the hardest chips.` : `From ${counted(labels, "label")}.`;
-    const untaught = typeof scores.zero_shot === "number" ? ` The model alone gets ${format(scores.zero_shot)} on those.` : "";
-    say("score-note", onLabels + untaught);
-  } else {
-    byId("score").replaceChildren(counted(status.labels - status.audited, "label"));
-    say("score-note", question.number ? "Five numbers teach a first head." : "Label a few chips of each class. The map learns as you go.");
-  }
-  showTrend(question, hasAScore && [labels, scores.head]);
+  const progress = status.progress[question.name];
+  const hasAScore = typeof progress.heldOut === "number";
+  if (hasAScore) showScore(progress);
+  else showFirstSteps();
+  showTrend(question, hasAScore && [progress.labels, progress.heldOut]);
   say("lacking", describeLacking());
   byId("void").hidden = !status.isVoid;
   byId("answerer").hidden = !question.hasOwnAnswers;
   byId("uses-head").checked = status.usesHead;
+  byId("open-freeze").classList.toggle("primary", Boolean(status.layers));
+}
+
+function showFirstSteps() {
+  const { status, question } = state;
+  byId("score").replaceChildren(counted(status.labels - status.audited, "label"));
+  say("score-note", question.number ? "Five numbers teach a first head." : "Label a few chips of each class. The map learns as you go.");
+}
+
+function showScore({ labels, heldOut, expected, untaught }) {
+  const isANumber = Boolean(state.question.number);
+  const format = (score) => (isANumber ? score.toFixed(2) : percent(score));
+  byId("score").replaceChildren(format(heldOut), element("small", {}, isANumber ? " held-out R\u00b2" : " held-out accuracy"));
+  const notes = [`On ${counted(labels, "label")}.`];
+  if (untaught !== null) notes.push(`The model alone gets ${format(untaught)}.`);
+  // Proposed chips are the hard ones, so a score on them can fall while the head improves.
+  if (expected !== null) notes.push(`They include the hardest chips; expect about ${format(expected)} on the whole run.`);
+  say("score-note", notes.join(" "));
 }
 
 function showTrend({ name }, point) {

@@ -3,7 +3,8 @@ import { Lane, addressOf } from "./api.js";
 import { pixelTables } from "./colours.js";
 import { run, state } from "./state.js";
 
-const STRIPE = 4; // pixels
+const STRIPE = 2; // pixels
+const STRIPES_APART = 8;
 
 const RepaintedLayer = L.GridLayer.extend({
   options: { minZoom: -30, maxZoom: 12, updateWhenIdle: false, updateWhenZooming: false },
@@ -52,7 +53,7 @@ export const AnswersLayer = RepaintedLayer.extend({
   decode: (content) => new Uint16Array(content),
 
   addressOf(place) {
-    const isShown = state.layer && state.answersVersion !== null;
+    const isShown = state.layer && state.status?.layers;
     return isShown && addressOf("layer", { ...place, layer: state.layer, question: state.question.name });
   },
 
@@ -67,7 +68,7 @@ export const AnswersLayer = RepaintedLayer.extend({
     const pixels = new Uint32Array(image.data.buffer);
     for (let at = 0; at < codes.length; at++) {
       const diagonal = (at % canvas.width) + Math.floor(at / canvas.width);
-      pixels[at] = tables[Math.floor(diagonal / STRIPE) % 2][codes[at]];
+      pixels[at] = tables[diagonal % STRIPES_APART < STRIPE ? 1 : 0][codes[at]];
     }
     canvas.getContext("2d").putImageData(image, 0, 0);
   },
