@@ -43,8 +43,11 @@ TIME_A_LABEL = """async () => {
     };
     const isLearned = () => state.labelsVersion > labels && !state.status.progress.cover.isLearning;
     const painted = () => Number(document.getElementById("map").dataset.answers);
-    const mapped = until(isLearned).then(() => state.answersVersion).then((version) => until(() => painted() >= version));
-    return Promise.all([until(() => text("chip") && text("chip") !== chip), until(() => text("saved") === "All labels saved"), mapped]);
+    const mapped = until(isLearned)
+      .then(() => state.answersVersion)
+      .then((version) => until(() => painted() >= version));
+    const moved = until(() => text("chip") && text("chip") !== chip);
+    return Promise.all([moved, until(() => text("saved") === "All labels saved"), mapped]);
   })();
 }"""
 COUNT_FRAMES = """() => {

@@ -18,6 +18,7 @@ from eojev.overlays.view import RunView
 from eojev.workbench.plane import TILE, Box, Plane, tile_box, touching
 
 NO_CHIP = -1
+SIDE = TILE + 1
 SMALLEST_FOOTPRINT = 4  # screen pixels. Less could not be seen or hit.
 LARGEST_SPECK = 6  # screen pixels. Chips up to this size are many, and are drawn all at once as boxes.
 TILES_KEPT = 128
@@ -72,21 +73,22 @@ class ChipMap:
 
     @cachetools.cachedmethod(lambda self: self._tiles, lock=lambda self: self._lock)
     def tile(self, sheet: int, zoom: int, column: int, row: int) -> np.ndarray:
-        """[TILE, TILE] of chip numbers."""
+        """Chip numbers, with one more row above and column to the left, by which edges are found."""
         scale = 2.0**zoom
         left, top, right, bottom = tile_box(zoom, column, row)
+        left, top = left - 1 / scale, top - 1 / scale
         room = self._least_side / scale
         near = self._touching((left - room, top - room, right + room, bottom + room), sheet)
         boxes = (self._boxes[:, near] - np.array([[left], [top], [left], [top]])) * scale
         is_speck = (boxes[2:] - boxes[:2]).max(0, initial=0) <= LARGEST_SPECK
         large = near[~is_speck]
         if self._are_boxes or not len(large):
-            drawn = np.full((TILE, TILE), NO_CHIP, np.int32)
+            drawn = np.full((SIDE, SIDE), NO_CHIP, np.int32)
             _draw_boxes(drawn, boxes[:, ~is_speck], self.chips[large])
         else:
             shapes = zip(self._shapes[large], self.chips[large].tolist(), strict=True)
             to_the_plane = Affine.translation(left, top) @ Affine.scale(1 / scale)
-            drawn = rasterio.features.rasterize(shapes, (TILE, TILE), NO_CHIP, transform=to_the_plane, dtype="int32")
+            drawn = rasterio.features.rasterize(shapes, (SIDE, SIDE), NO_CHIP, transform=to_the_plane, dtype="int32")
         _draw_specks(drawn, _at_least(boxes[:, is_speck], self._least_side), self.chips[near[is_speck]])
         return drawn
 
@@ -136,7 +138,7 @@ def _at_least(boxes: np.ndarray, side: int) -> np.ndarray:
 
 
 def _in_whole_pixels(boxes: np.ndarray) -> np.ndarray:
-    return np.rint(boxes).clip(0, TILE).astype(np.int32)
+    return np.rint(boxes).clip(0, SIDE).astype(np.int32)
 
 
 def _draw_boxes(drawn: np.ndarray, boxes: np.ndarray, chips: np.ndarray) -> None:

@@ -32,12 +32,11 @@ def codes_of_chips(answers: Answers, question: str, layer: Layer, labels: dict[i
     return codes.astype(np.uint16)
 
 
-def tile_of_codes(chips: np.ndarray, codes: np.ndarray) -> bytes:
-    """Little-endian 16-bit codes, for a tile that has a chip number in each pixel."""
+def tile_of_codes(with_margin: np.ndarray, codes: np.ndarray) -> bytes:
+    """Little-endian 16-bit codes, for one of `ChipMap.tile`."""
+    chips = with_margin[1:, 1:]
     tile = np.where(chips == NO_CHIP, NOTHING, codes[chips])
-    is_edge = np.zeros(chips.shape, bool)
-    is_edge[1:] = chips[1:] != chips[:-1]
-    is_edge[:, 1:] |= chips[:, 1:] != chips[:, :-1]
+    is_edge = (chips != with_margin[:-1, 1:]) | (chips != with_margin[1:, :-1])
     if is_edge.sum() < MOST_EDGES * np.count_nonzero(chips != NO_CHIP):
         tile[is_edge] += AT_AN_EDGE
     return tile.astype("<u2").tobytes()

@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Calls `catch_up` once after `delay` seconds, and whenever it was woken. Wakings during a call lead to one more."""
+    """Calls `catch_up` after `delay` seconds, and whenever it is woken. Wakings during a call lead to one more."""
 
     def __init__(self, catch_up: Callable[[], None], delay: float) -> None:
         self.problem: str | None = None  # with the last call

@@ -10,7 +10,7 @@ from affine import Affine
 
 import eojev
 from d3_runtime import DecisionError
-from tests.support.browser import page  # noqa: F401 (a fixture)
+from tests.support.browser import browser, page  # noqa: F401 (a fixture)
 from tests.support.landscape import in_an_empty_folder, layout, paint, truth_of  # noqa: F401 (a fixture)
 from tests.support.models import COLOUR, TASK, ChannelModel
 from tests.support.scenes import NORTH_UP, pixel_box, write_raster

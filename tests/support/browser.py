@@ -55,7 +55,7 @@ def _watched_tab(browser, offline):
         context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         context.on("request", check)
         yield context.new_page()
-    assert not faults
+    assert not faults, faults
 
 
 def saved(page, path):

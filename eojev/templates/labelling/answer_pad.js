@@ -163,7 +163,8 @@ export class AnswerPad {
     if (key === "?") return () => this.#give(this.#cantTell);
     if (key === "Backspace") return byId("typed").hidden ? () => this.#undo() : null;
     if (key === "ArrowLeft" || key === "ArrowRight") {
-      const areTaken = (isInTheBox && this.#hasNewText()) || event.target.closest("[data-takes-arrows], [type=radio], select");
+      const areTaken =
+        (isInTheBox && this.#hasNewText()) || event.target.closest("[data-takes-arrows], [type=radio], select");
       return areTaken ? null : () => this.#leave(key === "ArrowLeft" ? this.#actions.back : this.#actions.skip);
     }
     if (event.shiftKey && /[a-z]/i.test(key)) return null;

@@ -3,16 +3,20 @@ import { byId, element, inFigures, say } from "./dom.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 
-// `view` is the number of the picture whose surroundings are shown.
+// The last figure blinks between a chip's pictures, and `view` is the number of the one that it shows now.
 export function showCard(card, view = 0) {
   const figures = card.pictures.map(({ url, name, metres }) => figureOf(url, name || "as the model saw it", metres));
-  if (card.around) figures.push(surroundingsOf(card, view));
+  const canBlink = card.pictures.length > 1;
+  const shown = Math.max(0, Math.min(view, card.pictures.length - 1));
+  if (card.around) figures.push(surroundingsOf(card, shown));
+  else if (canBlink) figures.push(figureOf(card.pictures[shown].url, `blink: ${nameOfView(card, shown)}`));
   byId("pictures").replaceChildren(...figures);
-  byId("blink").hidden = !card.around || card.around.urls.length < 2;
+  byId("blink").hidden = !canBlink;
   say("chip", card.id);
   say("place", card.place);
   say("gaps", card.gaps);
   say("state", card.state);
+  byId("state").title = card.state;
 }
 
 // For when there is no one chip to show.
@@ -24,9 +28,11 @@ export function showInPlaceOfCard(...children) {
 
 export const noteInPlaceOfCard = (text) => showInPlaceOfCard(element("p", { className: "instead" }, text));
 
+const nameOfView = (card, view) => card.pictures[view]?.name || `picture ${view + 1}`;
+
 function surroundingsOf(card, view) {
   const { urls, outline, metres } = card.around;
-  const caption = urls.length > 1 ? `around it: ${card.pictures[view].name}` : "around it";
+  const caption = urls.length > 1 ? `around it: ${nameOfView(card, view)}` : "around it";
   const figure = figureOf(urls[view], caption, metres);
   figure.className = "around";
   const drawing = document.createElementNS(SVG, "svg");

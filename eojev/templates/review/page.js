@@ -62,7 +62,7 @@ function undo() {
 }
 
 function blink() {
-  const views = steps[at]?.chip.around?.urls.length;
+  const views = steps[at]?.chip.pictures.length;
   if (!views) return;
   view = (view + 1) % views;
   showCard(steps[at].chip, view);
@@ -88,7 +88,10 @@ function showProgress() {
   Object.assign(byId("progress"), { max: END, value: done });
   say("count", `${done} of ${END} labelled`);
   say("saved", done > 0 && (work.isSaved ? `Saved as ${data.fileName}, in your downloads` : "Not saved to a file yet"));
-  say("notice", !work.isKept && "This browser is not keeping your work. Save the labels before you close or reload the page.");
+  say(
+    "notice",
+    !work.isKept && "This browser is not keeping your work. Save the labels before you close or reload the page.",
+  );
   const last = steps[placeOfStep.get(work.lastStep(placeOfStep))];
   say("last", last && `Last: you said ${nameOfLabel(last.question, labelOf(last))} for ${last.chip.id}.`);
 }

@@ -37,7 +37,10 @@ export class Work {
   }
 
   undo(step) {
-    this.#given.splice(this.#given.findLastIndex(([each]) => each === step), 1);
+    this.#given.splice(
+      this.#given.findLastIndex(([each]) => each === step),
+      1,
+    );
     this.#write();
   }
 

@@ -8,7 +8,8 @@ export class Unavailable extends Error {}
 
 export const addressOf = (path, query = {}) => `${path}?${new URLSearchParams(query)}`;
 export const get = async (path, query) => (await send(addressOf(path, query))).json();
-export const post = async (path, body = {}) => (await send(path, { method: "POST", body: JSON.stringify(body) })).json();
+export const post = async (path, body = {}) =>
+  (await send(path, { method: "POST", body: JSON.stringify(body) })).json();
 
 async function send(address, options) {
   const response = await fetch(address, options).catch(() => null);

@@ -12,13 +12,19 @@ export function showAudit() {
   const title = audits > 1 ? `Audit ${audits}` : "A blind audit";
   say("aim", `${title}, for ${aim}. The meter leaves out your last three labels, which you can still undo.`);
   const meters = Object.entries(progress).filter(([, { meter }]) => meter);
-  if (shown !== JSON.stringify(meters)) byId("meters").replaceChildren(...meters.map(([name, { meter }]) => meterOf(name, meter)));
+  if (shown !== JSON.stringify(meters))
+    byId("meters").replaceChildren(...meters.map(([name, { meter }]) => meterOf(name, meter)));
   shown = JSON.stringify(meters);
-  byId("stop").classList.toggle("primary", state.isExhausted || meters.every(([, { meter }]) => meter.state === "stop"));
+  byId("stop").classList.toggle(
+    "primary",
+    state.isExhausted || meters.every(([, { meter }]) => meter.state === "stop"),
+  );
 }
 
 function meterOf(name, { labels, coverage, state: stage, advice, offer }) {
-  const figure = questionNamed(name).number ? "" : element("p", { className: "figure" }, percent(coverage), element("small", {}, " can be accepted"));
+  const figure = questionNamed(name).number
+    ? ""
+    : element("p", { className: "figure" }, percent(coverage), element("small", {}, " can be accepted"));
   return element(
     "div",
     { className: `meter ${stage === "stop" ? "stop" : ""}` },

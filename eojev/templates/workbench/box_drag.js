@@ -21,7 +21,12 @@ export function onBoxDrag(container, mayStart, onBox) {
       const [top, bottom] = [start.clientY, now.clientY].sort((one, other) => one - other);
       if (!box && Math.max(right - left, bottom - top) < LEAST_DRAG) return;
       box = { left, top, right, bottom };
-      Object.assign(band.style, { left: `${left}px`, top: `${top}px`, width: `${right - left}px`, height: `${bottom - top}px` });
+      Object.assign(band.style, {
+        left: `${left}px`,
+        top: `${top}px`,
+        width: `${right - left}px`,
+        height: `${bottom - top}px`,
+      });
       document.body.append(band);
     });
     listen("pointercancel", end);

@@ -2,7 +2,20 @@
 import { run, state } from "./state.js";
 
 // Paul Tol's "muted" scheme and Okabe and Ito's orange, which stay apart under each kind of colour blindness.
-const SAFE = ["#332288", "#ddcc77", "#88ccee", "#117733", "#cc6677", "#44aa99", "#882255", "#dddddd", "#999933", "#aa4499", "#e69f00", "#222222"];
+const SAFE = [
+  "#332288",
+  "#ddcc77",
+  "#88ccee",
+  "#117733",
+  "#cc6677",
+  "#44aa99",
+  "#882255",
+  "#dddddd",
+  "#999933",
+  "#aa4499",
+  "#e69f00",
+  "#222222",
+];
 const SAFE_RGB = SAFE.map((hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16)));
 
 export const ANALYST_STRIPES = "repeating-linear-gradient(135deg, white 0 3px, #1c2733 3px 4px)";

@@ -35,11 +35,16 @@ async function reported(doing, done, action) {
   if (isWorking) return;
   isWorking = true;
   say("download-status", doing);
-  const outcome = await action().then(() => done, (error) => asSentence(error.message));
+  const outcome = await action().then(
+    () => done,
+    (error) => asSentence(error.message),
+  );
   say("download-status", outcome);
   isWorking = false;
 }
 
 byId("open-downloads").addEventListener("click", open);
 byId("finish-downloads").addEventListener("click", open);
-byId("store").addEventListener("click", () => reported("Writing the run's table and maps\u2026", "The run has them now.", () => post("store")));
+byId("store").addEventListener("click", () =>
+  reported("Writing the run's table and maps\u2026", "The run has them now.", () => post("store")),
+);

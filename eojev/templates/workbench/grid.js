@@ -26,8 +26,12 @@ function showPage(loaded) {
   if (loaded.start > 0 && !loaded.cells.length) return turnTo(0);
   page = loaded;
   const { cells, total, lookalikesOf } = page;
-  const range = total ? `Chips ${inFigures(page.start + 1)} to ${inFigures(page.start + cells.length)} of ${inFigures(total)}` : "No such chips";
-  byId("grid-title").textContent = lookalikesOf ? `Like ${lookalikesOf.id}. Select those of one kind, and label them.` : range;
+  const range = total
+    ? `Chips ${inFigures(page.start + 1)} to ${inFigures(page.start + cells.length)} of ${inFigures(total)}`
+    : "No such chips";
+  byId("grid-title").textContent = lookalikesOf
+    ? `Like ${lookalikesOf.id}. Select those of one kind, and label them.`
+    : range;
   byId("grid-back").disabled = !page.start;
   byId("grid-next").disabled = page.start + cells.length >= total;
   // Cells stay in their places, and so does the focus.
@@ -41,7 +45,12 @@ function showPage(loaded) {
 
 function emptyCell() {
   const caption = element("p", {}, element("span", { className: "swatch" }), element("span"));
-  return element("div", { className: "cell", role: "option", tabIndex: -1 }, element("img", { alt: "", draggable: false }), caption);
+  return element(
+    "div",
+    { className: "cell", role: "option", tabIndex: -1 },
+    element("img", { alt: "", draggable: false }),
+    caption,
+  );
 }
 
 function fill(shown, { chip, id, label, answer, code }) {
@@ -49,13 +58,16 @@ function fill(shown, { chip, id, label, answer, code }) {
   const [image, { firstChild: swatch, lastChild: text }] = shown.children;
   const address = addressOf("thumbnail", { chip, view: state.view });
   // A new element is blank until it has loaded. The old one would show another chip's picture.
-  if (image.getAttribute("src") !== address) image.replaceWith(element("img", { src: address, alt: "", draggable: false }));
+  if (image.getAttribute("src") !== address)
+    image.replaceWith(element("img", { src: address, alt: "", draggable: false }));
   const colour = coloursOfLayer()[code];
   swatch.hidden = !colour && code !== run.codes.forAnAnalyst;
   swatch.style.background = colour ? cssColour(colour) : ANALYST_STRIPES;
   text.textContent = label === null ? captionOf(answer) : `\u2713 ${nameOfLabel(question, label)}`;
   text.className = label === null ? "" : "given";
-  shown.title = [id, answer && describeAnswer(question, answer), label !== null && text.textContent].filter(Boolean).join("\n");
+  shown.title = [id, answer && describeAnswer(question, answer), label !== null && text.textContent]
+    .filter(Boolean)
+    .join("\n");
 }
 
 function captionOf(answer) {
@@ -143,7 +155,11 @@ export function startGrid() {
   byId("grid-back").addEventListener("click", () => turnTo(start - page.size));
   byId("grid-next").addEventListener("click", () => turnTo(start + page.size));
   byId("grid-close").addEventListener("click", () => update({ lookalikesOf: null, selection: [] }));
-  onCommand("l", () => state.step !== "audit" && state.current && update({ lookalikesOf: { ...state.current.ask } }), "lookalikes");
+  onCommand(
+    "l",
+    () => state.step !== "audit" && state.current && update({ lookalikesOf: { ...state.current.ask } }),
+    "lookalikes",
+  );
 
   watch(["lookalikesOf"], showFrame);
   watch(["selection", "current"], showMarks);

@@ -28,13 +28,22 @@ export function markLabels(map, pane) {
     const text = label === run.cantTell ? "?" : (shortcutsOf(question)[option] ?? "");
     const look = { radius: hasText ? 7 : 3, color: "white", weight: 1.5, fillColor: cssColour(colour), fillOpacity: 1 };
     if (colour === PLAIN) look.color = "black";
-    return new Mark(latLngOf(x, y), { ...look, renderer, interactive: false, text: hasText && text, ink: inkOn(colour) });
+    return new Mark(latLngOf(x, y), {
+      ...look,
+      renderer,
+      interactive: false,
+      text: hasText && text,
+      ink: inkOn(colour),
+    });
   }
 
   const redraw = latestOnly(
     async () => {
       const { question, sheet } = state;
-      return { question, labels: await get("labels", { question: question.name, sheet, ...boxOf(map.getBounds().pad(0.3)) }) };
+      return {
+        question,
+        labels: await get("labels", { question: question.name, sheet, ...boxOf(map.getBounds().pad(0.3)) }),
+      };
     },
     ({ question, labels }) => {
       marks.clearLayers();

@@ -10,7 +10,7 @@ import * as queue from "./queue.js";
 import { run, state, update, watch } from "./state.js";
 import { asSentence, complain } from "./trouble.js";
 
-const SELECTED_SHOWN = 18;
+const SELECTED_SHOWN = 21;
 const WHY = {
   diverse: "Proposed for variety",
   uncertain: "Proposed, as the model is unsure",
@@ -29,7 +29,8 @@ let pictured = null; // what the pictures show now
 // Before anything else takes the place of what is being labelled. False if the number box holds a mistake.
 export const keepTyped = () => pad.keepTyped();
 
-const questionAsked = () => state.current?.card.reworded.find(({ name }) => name === state.question.name) ?? state.question;
+const questionAsked = () =>
+  state.current?.card.reworded.find(({ name }) => name === state.question.name) ?? state.question;
 
 function record(label) {
   const isOfOneChip = !state.selection.length;
@@ -76,7 +77,8 @@ function show() {
 }
 
 function showSelection() {
-  byId("why").textContent = `${counted(state.selection.length, "chip")} selected. One key labels them all; Esc drops them.`;
+  byId("why").textContent =
+    `${counted(state.selection.length, "chip")} selected. One key labels them all; Esc drops them.`;
   if (pictured === state.selection) return;
   pictured = state.selection;
   const thumbnail = (chip) => element("img", { src: addressOf("thumbnail", { chip, view: state.view }), alt: "" });
@@ -98,7 +100,9 @@ function showNothing() {
   pictured = null;
   byId("why").textContent = "";
   const skipped = queue.skippedCount();
-  const atTheEnd = skipped ? `Only the ${counted(skipped, "chip")} that you skipped are left. Press \u2192 to see them again.` : AT_THE_END[state.step];
+  const atTheEnd = skipped
+    ? `Only the ${counted(skipped, "chip")} that you skipped are left. Press \u2192 to see them again.`
+    : AT_THE_END[state.step];
   noteInPlaceOfCard(state.isExhausted ? atTheEnd : "Finding the next chip\u2026");
 }
 
@@ -112,10 +116,6 @@ export function select(chips) {
   if (state.step === "audit") complain("an audit takes its chips one by one, in their drawn order");
   else if (keepTyped()) update({ selection: chips });
 }
-
-// The options must not move under the pointer from one chip to the next.
-new ResizeObserver(() => byId("card").style.setProperty("--tallest-card", `${byId("card").offsetHeight}px`)).observe(byId("card"));
-window.addEventListener("resize", () => byId("card").style.removeProperty("--tallest-card"));
 
 watch(["current", "selection", "question", "view", "step", "isOnline", "isExhausted", "hasSafeColours"], show);
 watch(["step"], () => say("last", ""));

@@ -26,7 +26,10 @@ function showKey() {
   const layers = status?.question === question.name ? status.layers : null;
   const isARamp = Boolean(layers) && (layer === "uncertainty" || (layer && question.number));
   const isCounted = state.step === "teach" && !question.number;
-  byId("key-title").replaceChildren(titleOf(isARamp), element("span", { className: "faint" }, isCounted && !isARamp ? "labels" : ""));
+  byId("key-title").replaceChildren(
+    titleOf(isARamp),
+    element("span", { className: "faint" }, isCounted && !isARamp ? "labels" : ""),
+  );
   byId("key").hidden = Boolean(question.number) && !isARamp;
   byId("ramp").hidden = !isARamp;
   byId("classes").hidden = isARamp;
@@ -53,8 +56,14 @@ function showRamp({ valueLimits, doubtLimits }) {
 
 function showClasses(counts, canIsolate) {
   const colours = cssColours(state.question);
-  const entries = state.question.options.map(({ key, name }, code) => ({ name, code, colour: colours[code], count: counts && (counts.get(key) ?? 0) }));
-  if (canIsolate && state.layer === "accepted") entries.push({ name: "for an analyst", code: run.codes.forAnAnalyst, colour: ANALYST_STRIPES, count: null });
+  const entries = state.question.options.map(({ key, name }, code) => ({
+    name,
+    code,
+    colour: colours[code],
+    count: counts && (counts.get(key) ?? 0),
+  }));
+  if (canIsolate && state.layer === "accepted")
+    entries.push({ name: "for an analyst", code: run.codes.forAnAnalyst, colour: ANALYST_STRIPES, count: null });
   const focused = [...byId("classes").children].indexOf(document.activeElement);
   byId("classes").replaceChildren(...entries.map((entry) => entryOf(entry, canIsolate)));
   byId("classes").children[focused]?.focus();
@@ -63,8 +72,17 @@ function showClasses(counts, canIsolate) {
 function entryOf({ name, code, colour, count }, canIsolate) {
   const swatch = element("span", { className: "swatch" });
   swatch.style.background = colour;
-  const figure = count === null ? "" : element("span", { className: `count faint ${count ? "" : "lacks"}` }, count ? inFigures(count) : "none");
-  const button = element("button", { disabled: !canIsolate, title: canIsolate ? "Show only this" : "" }, swatch, element("span", { className: "name" }, name), figure);
+  const figure =
+    count === null
+      ? ""
+      : element("span", { className: `count faint ${count ? "" : "lacks"}` }, count ? inFigures(count) : "none");
+  const button = element(
+    "button",
+    { disabled: !canIsolate, title: canIsolate ? "Show only this" : "" },
+    swatch,
+    element("span", { className: "name" }, name),
+    figure,
+  );
   button.setAttribute("aria-pressed", state.isolated === code);
   button.addEventListener("click", () => update({ isolated: state.isolated === code ? null : code }));
   return button;

@@ -31,7 +31,11 @@ function showCertificate() {
   const { progress, isVoid } = state.status;
   const { verdict } = progress[state.question.name];
   byId("certificate").className = verdict?.isCertified ? "holds" : "";
-  if (verdict?.isCertified) say("certificate", `\u2713 Certified: at most ${exactPercent(verdict.maxError)} ${state.question.number ? "of the intervals miss" : "of the accepted answers are wrong"}`);
+  if (verdict?.isCertified)
+    say(
+      "certificate",
+      `\u2713 Certified: at most ${exactPercent(verdict.maxError)} ${state.question.number ? "of the intervals miss" : "of the accepted answers are wrong"}`,
+    );
   else say("certificate", isVoid ? "\u2715 Certificate void" : verdict && "Not certified");
 }
 
@@ -44,6 +48,11 @@ function addChoice(id, name, titles, values = titles.map((_, number) => number))
   list.addEventListener("change", () => (keepTyped() ? update({ [name]: values[list.selectedIndex] }) : show()));
   watch([name], show);
   show();
+}
+
+function blink() {
+  const views = run.map?.views.length ?? state.current?.card.pictures?.length;
+  if (views) update({ view: (state.view + 1) % views });
 }
 
 function onEscape(event) {
@@ -64,14 +73,19 @@ function addDialogs() {
   }
 }
 
-addChoice("questions", "question", run.questions.map(({ name }) => name), run.questions);
+addChoice(
+  "questions",
+  "question",
+  run.questions.map(({ name }) => name),
+  run.questions,
+);
 addChoice("sheets", "sheet", run.map?.sheets ?? []);
 addChoice("views", "view", run.map?.views ?? []);
 addDialogs();
 onStep("stop", "Certifying\u2026");
 onStep("resume", "Resuming\u2026");
 onStep("teach-again", "Voiding\u2026");
-onCommand("b", () => run.map && update({ view: (state.view + 1) % run.map.views.length }), "blink");
+onCommand("b", blink, "blink");
 onCommand("m", () => (run.map && !state.lookalikesOf ? byId("map").focus({ focusVisible: true }) : focusTheGrid()));
 document.addEventListener("keydown", onEscape, { capture: true });
 watch(["status", "isExhausted"], showStep);

@@ -14,7 +14,13 @@ const SMALLEST_OUTLINE = 14; // screen pixels. A smaller chip gets a ring.
 export function startMap() {
   // Leaflet takes the key 6 for a minus, and here it is an option.
   L.Map.Keyboard.prototype.keyCodes.zoomOut = [109, 173, 189];
-  const options = { crs: L.CRS.Simple, zoomSnap: 0.25, attributionControl: false, boxZoom: false, fadeAnimation: false };
+  const options = {
+    crs: L.CRS.Simple,
+    zoomSnap: 0.25,
+    attributionControl: false,
+    boxZoom: false,
+    fadeAnimation: false,
+  };
   const map = L.map("map", { ...options, minZoom: -30, maxZoom: 6 });
   const showAll = () => map.fitBounds(boundsOf(run.map.extent), { padding: [8, 8], animate: false });
   showAll();
@@ -49,10 +55,16 @@ function addImagery(map) {
     layer.addTo(map);
     watch(["sheet", "view"], () => layer.reload());
   }
+  const showPixels = () => map.getContainer().classList.toggle("enlarged", map.getZoom() >= 1);
+  map.on("zoomend", showPixels);
+  showPixels();
 }
 
 function addAnswers(map) {
-  const layer = new AnswersLayer({ bounds: boundsOf([0, 0, ...run.map.size]), pane: newPane(map, "answers", 300) }).addTo(map);
+  const layer = new AnswersLayer({
+    bounds: boundsOf([0, 0, ...run.map.size]),
+    pane: newPane(map, "answers", 300),
+  }).addTo(map);
   const showOpacity = () => (map.getPane("answers").style.opacity = byId("opacity").value);
   byId("opacity").addEventListener("input", showOpacity);
   showOpacity();
@@ -62,7 +74,7 @@ function addAnswers(map) {
     await layer.reload();
     if (version === state.answersVersion) map.getContainer().dataset.answers = version;
   }
-  watch(["answersVersion", "layer", "question", "sheet"], reload);
+  watch(["answersVersion", "hasLayers", "layer", "question", "sheet"], reload);
   watch(["labelsVersion"], () => state.layer === "accepted" && reload());
   watch(["isolated", "hasSafeColours"], () => layer.recolour());
 }
@@ -81,9 +93,16 @@ function followTheCurrentChip(map) {
     if (place?.sheet !== state.sheet) return;
     const bounds = boundsOf(place.box);
     const side = (place.box[2] - place.box[0]) * map.getZoomScale(map.getZoom(), 0);
-    for (const [color, weight] of [["black", 5], ["white", 2.5]]) {
+    for (const [color, weight] of [
+      ["black", 5],
+      ["white", 2.5],
+    ]) {
       const look = { color, weight, fill: false, interactive: false };
-      outline.addLayer(side < SMALLEST_OUTLINE ? L.circleMarker(bounds.getCenter(), { ...look, radius: 13 }) : L.rectangle(bounds, look));
+      outline.addLayer(
+        side < SMALLEST_OUTLINE
+          ? L.circleMarker(bounds.getCenter(), { ...look, radius: 13 })
+          : L.rectangle(bounds, look),
+      );
     }
   }
 

@@ -10,7 +10,13 @@ import { complain } from "./trouble.js";
 
 export function addPicking(map) {
   const container = map.getContainer();
-  const outline = L.rectangle([[0, 0], [0, 0]], { color: "white", weight: 2, dashArray: "5 4", interactive: false, pane: "markerPane" });
+  const outline = L.rectangle(
+    [
+      [0, 0],
+      [0, 0],
+    ],
+    { color: "white", weight: 2, dashArray: "5 4", interactive: false, pane: "markerPane" },
+  );
   let isBoxing = false;
   let firstCorner = null; // of a box by keyboard
 
@@ -42,14 +48,21 @@ export function addPicking(map) {
     else if (!firstCorner) pickAt(map.getCenter());
   }
 
-  onBoxDrag(container, (event) => isBoxing || event.shiftKey, ({ left, top, right, bottom }) => {
-    const latLngAt = (clientX, clientY) => map.mouseEventToLatLng({ clientX, clientY });
-    selectIn(L.latLngBounds(latLngAt(left, top), latLngAt(right, bottom)));
-  });
+  onBoxDrag(
+    container,
+    (event) => isBoxing || event.shiftKey,
+    ({ left, top, right, bottom }) => {
+      const latLngAt = (clientX, clientY) => map.mouseEventToLatLng({ clientX, clientY });
+      selectIn(L.latLngBounds(latLngAt(left, top), latLngAt(right, bottom)));
+    },
+  );
   byId("box-tool").addEventListener("click", () => setBoxing(!isBoxing));
   map.on("click", (event) => pickAt(event.latlng));
   map.on("move", () => firstCorner && outline.setBounds(L.latLngBounds(firstCorner, map.getCenter())).addTo(map));
-  container.addEventListener("keydown", (event) => event.key === "Enter" && event.target === container && onEnter(event));
+  container.addEventListener(
+    "keydown",
+    (event) => event.key === "Enter" && event.target === container && onEnter(event),
+  );
   container.addEventListener("blur", () => {
     if (firstCorner) outline.remove();
     firstCorner = null;

@@ -115,7 +115,9 @@ function cardOf(chip) {
   if (!cards.has(chip) || cards.get(chip).card?.error) {
     const entry = {};
     const failed = (error) => ({ error: error.message, reworded: [] });
-    entry.loaded = get("card", { chip }).catch(failed).then((card) => (entry.card = card));
+    entry.loaded = get("card", { chip })
+      .catch(failed)
+      .then((card) => (entry.card = card));
     cards.set(chip, entry);
     if (cards.size > CARDS_KEPT) cards.delete(cards.keys().next().value);
   }
@@ -135,8 +137,8 @@ function startAfresh() {
   upcoming = [];
   behind = [];
   skipped.clear();
-  update({ selection: [], lookalikesOf: null, isExhausted: false });
-  show(null);
+  wanted = null;
+  update({ current: null, selection: [], lookalikesOf: null, isExhausted: false });
   replenish();
 }
 

@@ -25,7 +25,9 @@ export function addReadout(map) {
     isStale = isAsking;
     if (isAsking) return;
     isAsking = true;
-    const found = await lookUp(map, pointer ? map.containerPointToLatLng(pointer) : map.getCenter()).finally(() => (isAsking = false));
+    const found = await lookUp(map, pointer ? map.containerPointToLatLng(pointer) : map.getCenter()).finally(
+      () => (isAsking = false),
+    );
     say("coordinates", found.coordinates);
     say("hovered", (pointer || map.getContainer().matches(":focus-visible")) && found.ask && describe(found.ask));
     if (found.pixelMetres) {

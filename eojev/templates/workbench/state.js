@@ -10,6 +10,7 @@ export const state = {
   step: null,
   labelsVersion: null,
   answersVersion: null,
+  hasLayers: false, // Whether the question has answers to show.
   isOnline: true,
   // Chosen here
   question: run.questions[0],

@@ -16,7 +16,7 @@ const fetchStatus = latestOnly(
     if (text === lastText || status.question !== state.question.name) return;
     lastText = text;
     const { step, labelsVersion, answersVersion } = status;
-    update({ status, step, labelsVersion, answersVersion });
+    update({ status, step, labelsVersion, answersVersion, hasLayers: Boolean(status.layers) });
   },
 );
 

@@ -53,7 +53,7 @@ export const AnswersLayer = RepaintedLayer.extend({
   decode: (content) => new Uint16Array(content),
 
   addressOf(place) {
-    const isShown = state.layer && state.status?.layers;
+    const isShown = state.layer && state.hasLayers;
     return isShown && addressOf("layer", { ...place, layer: state.layer, question: state.question.name });
   },
 
