@@ -7,20 +7,28 @@ import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-_urgent_work: ContextVar[Callable[[], None] | None] = ContextVar("urgent_work", default=None)
+UrgentWork = Callable[[], None]
+
+_most_urgent_first: ContextVar[tuple[UrgentWork, ...]] = ContextVar("urgent_work", default=())
 
 
-@contextlib.contextmanager
-def giving_way_to(urgent_work: Callable[[], None] | None) -> Iterator[None]:
-    token = _urgent_work.set(urgent_work)
-    try:
-        yield
-    finally:
-        _urgent_work.reset(token)
+def giving_way_to(urgent_work: UrgentWork) -> contextlib.AbstractContextManager[None]:
+    """And to all that the caller gives way to. Urgent work may raise, to end the slow work."""
+    return _giving_way_only_to((*_most_urgent_first.get(), urgent_work))
 
 
 def give_way() -> None:
     """Slow work calls this between its steps."""
-    if urgent_work := _urgent_work.get():
-        with giving_way_to(None):
+    all_work = _most_urgent_first.get()
+    for rank, urgent_work in enumerate(all_work):
+        with _giving_way_only_to(all_work[:rank]):
             urgent_work()
+
+
+@contextlib.contextmanager
+def _giving_way_only_to(all_work: tuple[UrgentWork, ...]) -> Iterator[None]:
+    token = _most_urgent_first.set(all_work)
+    try:
+        yield
+    finally:
+        _most_urgent_first.reset(token)

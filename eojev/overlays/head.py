@@ -18,7 +18,6 @@ from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
 from eojev.core.files import PathLike, local_file, refuse_other_content, replacing
-from eojev.core.giving_way import give_way
 from eojev.overlays.binding import refuse, round_metres
 from eojev.overlays.description import HeadDescription
 from eojev.overlays.familiarity import Familiarity
@@ -213,7 +212,6 @@ class Head:
         read_by = {name: self.description.read_by(name) for name in in_order(questions) if name in self.questions}
         chips, outputs = defaultdict(list), defaultdict(list)
         for block in features.blocks(self.features):
-            give_way()
             for name, specs in read_by.items():
                 head, has_features = self.questions[name], block.has(specs)
                 found = head.outputs(block.joined(specs))

@@ -5,14 +5,18 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
+from eojev.core.giving_way import give_way
+
 DIMENSIONS = 32
 
 
 def most_typical_first(x: np.ndarray, is_known: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Up to `count` unknown rows: the most typical of each cluster, from large and unknown clusters first."""
     x = scale(x)
+    give_way()
     if min(x.shape) > DIMENSIONS:
         x = PCA(DIMENSIONS, random_state=seed).fit_transform(x)
+    give_way()
     distinct_rows = len(np.unique(x, axis=0))
     means = KMeans(min(count + is_known.sum(), distinct_rows), random_state=seed).fit(x)
     cluster = means.labels_

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from eojev.core.features import NETWORK_KINDS, FeatureSpec
+from eojev.core.giving_way import give_way
 from eojev.sources.chip import Chip
 from eojev.store.table import reading_a_part
 
@@ -90,6 +91,7 @@ class FeatureStore:
             whole = FeatureBlock.of(part(sizes), sizes)
             rows = np.flatnonzero(wanted)
             for start in range(0, len(rows), BLOCK_ROWS):
+                give_way()
                 picked = slice(start, start + BLOCK_ROWS)
                 yield whole.rows(picked if len(rows) == len(wanted) else rows[picked])
 

@@ -1,6 +1,7 @@
 """All that a person can do in the workbench, and when."""
 
 import contextlib
+import logging
 import shutil
 from collections.abc import Iterator, Sequence
 
@@ -20,6 +21,8 @@ from eojev.workbench.ledger import Step, changes_in, table_of
 from eojev.workbench.stage import Stage, Work
 from eojev.workbench.teaching import Teaching
 from eojev.workbench.worker import Worker
+
+log = logging.getLogger(__name__)
 
 MOST_CHIPS_AT_ONCE = 10_000
 FIRST_PAINT = 1.0  # seconds. Teaching has a page to show without the worker, whose imports would slow that.
@@ -74,9 +77,17 @@ class Bench:
     def add_labels(self, labels: pa.Table) -> None:
         """Those that were given elsewhere, for chips that have none."""
         with self.ledger.lock:
-            new = [each for each in changes_in(labels) if each.label and not self.ledger.label_of(*each[:2])]
+            new, passed_over = [], 0
+            for change in changes_in(labels):
+                present = self.ledger.label_of(change.chip, change.question)
+                if present is None:
+                    new.append(change)
+                else:
+                    passed_over += present.label != change.label
             if new:
                 self._add(Entry(action="import", changes=new))
+        if passed_over:
+            log.warning("%d of the given labels are passed over, since the workbench has others for them.", passed_over)
 
     def choose(self, uses_head: bool) -> None:
         with self.ledger.lock:

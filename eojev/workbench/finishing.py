@@ -7,6 +7,8 @@ import numpy as np
 from eojev.labelling.cards import Json
 from eojev.labels.columns import UNCERTAIN_DRAW
 from eojev.overlays.policy import Policy
+from eojev.overlays.statements import percent
+from eojev.overlays.view import RunView
 from eojev.workbench.answers import Answers
 from eojev.workbench.auditing import frozen_view
 from eojev.workbench.stage import Proposal, Stage, Work
@@ -23,7 +25,7 @@ class Finishing(Stage):
         if self.answers is None:
             self.answers = Answers(frozen_view(self.work, Policy.load(self.work.audit_files().policy)))
         if not self._verdicts:
-            self._verdicts = {name: self._verdict(self.answers, name) for name in self.work.questions}
+            self._verdicts = {name: _verdict(self.answers.view, name) for name in self.work.questions}
 
     def proposals(self, question: str) -> Iterator[Proposal]:
         if self.answers is None or not self.answers.view.is_judged(question):
@@ -45,14 +47,18 @@ class Finishing(Stage):
         counts = {"accepted": answers.is_accepted, "notAccepted": not_accepted, "settled": not_accepted[labelled]}
         return {"verdict": verdict} | {name: int(np.count_nonzero(marks)) for name, marks in counts.items()}
 
-    @staticmethod
-    def _verdict(answers: Answers, question: str) -> Json:
-        view, policy = answers.view, answers.view.policy
-        if policy is None or question not in policy.rules:
-            return {"isCertified": False, "text": "No policy covers this question."}
-        is_certified = policy.rules[question].certified
-        if is_certified and not policy.is_audited(question, view.table, view.manifest):
-            promise = policy.promise(question, view.table, view.manifest)
-            return {"isCertified": False, "text": f"Not certified: {promise}."}
-        text = f"{question}: {policy.describe(question)}"
-        return {"isCertified": is_certified, "maxError": policy.max_error, "text": text}
+
+def _verdict(view: RunView, question: str) -> Json:
+    """`promise` is None unless these very answers are certified."""
+    policy = view.policy
+    if policy is None or question not in policy.rules:
+        return {"promise": None, "text": "No policy covers this question."}
+    text = f"{question}: {policy.describe(question)}"
+    if not policy.rules[question].certified or policy.max_error is None:
+        return {"promise": None, "text": text}
+    promise = policy.promise(question, view.table, view.manifest)
+    if not policy.is_audited(question, view.table, view.manifest):
+        return {"promise": None, "text": f"Not certified: {promise}."}
+    if view.questions[question].number:
+        promise = f"on average, at most {percent(policy.max_error)} of the intervals miss"
+    return {"promise": promise, "text": text}

@@ -1,5 +1,6 @@
 """`eojev.review`"""
 
+import logging
 import sys
 import webbrowser
 from concurrent.futures import ThreadPoolExecutor
@@ -7,19 +8,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from eojev.core.errors import InputError
 from eojev.core.files import PathLike
 from eojev.labelling.page import MOST_CHIPS, write_review_page
 from eojev.labelling.queues import labels_of_the_run
-from eojev.labels.columns import LABELS, merge_labels
+from eojev.labels.columns import LABELS, PICKED_DRAW, is_drawn_at_random, labels_in, merge_labels
 from eojev.labels.reading import LabelsLike, read_labels
 from eojev.results.handle import Results
 from eojev.results.opening import RunLike, folder_of, open_run
 from eojev.sources.inputs import SourceLike
 from eojev.store.reopening import Reopened
+from eojev.store.table import with_values
 
 if TYPE_CHECKING:
     from eojev.workbench.server import Workbench
+
+log = logging.getLogger(__name__)
 
 
 @overload
@@ -101,6 +109,8 @@ def review(
             "the workbench keeps its labels in the run's folder, and these results have none; "
             'give them one first, as in eojev.review(results.save("map"))'
         )
+    own = _without_unsound_audits(own, results.labels)
+    given = _without_unsound_audits(given, given)
     workbench = Workbench(results, imagery, questions, own, given, seed, port)
     if browser or (browser is None and "ipykernel" not in sys.modules):
         webbrowser.open(workbench.url)
@@ -120,6 +130,16 @@ def _opened(run: RunLike, source: SourceLike | None) -> tuple[Results, Reopened]
             imagery = Reopened.of(manifest, spec, folder)
         results = opening.result()
     return replace(results, inputs=imagery.source.spec.inputs), imagery
+
+
+def _without_unsound_audits(labels: pa.Table, with_blanks: pa.Table) -> pa.Table:
+    """People leave the hard chips blank, so the rest of such an audit can only teach."""
+    unsound = pc.unique(with_blanks.filter(pc.field("label").is_null())["question"])
+    for name in unsound.to_pylist():
+        log.warning("%s: an audit with blanks cannot certify, so its labels teach here.", name)
+    labels = labels_in(labels)
+    is_unsound = is_drawn_at_random(labels) & pc.is_in(labels["question"], unsound).to_numpy()
+    return with_values(labels, np.flatnonzero(is_unsound), {"draw": PICKED_DRAW})
 
 
 def _check_the_page(out: PathLike | None, queues: dict[str, int], port: int | None) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow.compute as pc
 
-from eojev.core.errors import InputError
 from eojev.core.giving_way import give_way, giving_way_to
-from eojev.fitting.variety import diverse_chips
+from eojev.fitting.variety import NothingToCluster, diverse_chips
 from eojev.labelling.cards import Json
 from eojev.labels.columns import CANT_TELL, DIVERSE_DRAW, LABELS, UNCERTAIN_DRAW
 from eojev.overlays.head import Head
@@ -26,7 +25,7 @@ class Teaching(Stage):
 
     def __init__(self, work: Work) -> None:
         super().__init__(work, work.own)
-        self._diverse = self._any_chip()
+        self._diverse = np.array([], int)
         self._can_find_more = True
         self._head: Head | None = None  # behind the answers that are shown
         self._chosen: Head | None = None  # the latest that was cross-validated, as by `eojev teach`
@@ -48,7 +47,8 @@ class Teaching(Stage):
 
     def proposals(self, question: str) -> Iterator[Proposal]:
         if self._wants_variety(question):
-            yield from self._unlabelled(self._diverse, question, DIVERSE_DRAW)
+            chips = self._diverse if len(self._diverse) else self._spread()
+            yield from self._unlabelled(chips, question, DIVERSE_DRAW)
             if self._can_find_more:
                 return
         assert self.answers is not None
@@ -116,10 +116,10 @@ class Teaching(Stage):
         options = len(self.work.run.questions[question].keys)
         return int(np.clip(DIVERSE_PER_OPTION * options, FEWEST_DIVERSE, MOST_DIVERSE))
 
-    def _any_chip(self) -> np.ndarray:
-        """To look at while the others are clustered. The first chip differs from no other."""
+    def _spread(self) -> np.ndarray:
+        """Chips from all over the run, to label in the seconds that clustering takes."""
         usable = np.flatnonzero(self.work.own[self.work.questions[0]].is_usable)
-        return usable[len(usable) // 2 :][:1]
+        return np.random.default_rng(self.work.seed).choice(usable, min(len(usable), DIVERSE_IN_STOCK), replace=False)
 
     def _stock_diverse_chips(self) -> None:
         for question in self.work.questions:
@@ -134,7 +134,7 @@ class Teaching(Stage):
         count = self._diverse_round(question) + DIVERSE_IN_STOCK
         try:
             found = diverse_chips(self.work.run.parts.features, np.flatnonzero(is_open), known, count, self.work.seed)
-        except InputError:  # None of the open chips has features of images.
+        except NothingToCluster:
             found = np.array([], int)
         self._diverse = np.concatenate([self._diverse, found])
         self._can_find_more = len(found) == count

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 
 from eojev.core.errors import DecisionError
+from eojev.core.giving_way import giving_way_to
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,8 @@ class Worker:
         self._changed = threading.Condition()
         self._is_woken = self._is_closed = False
         self._is_working = True
-        threading.Thread(target=self._work, args=(delay,), name="eojev-workbench", daemon=True).start()
+        self._thread = threading.Thread(target=self._work, args=(delay,), name="eojev-workbench", daemon=True)
+        self._thread.start()
 
     @property
     def is_busy(self) -> bool:
@@ -34,13 +36,19 @@ class Worker:
         """Until it has caught up. Raises if it could not."""
         with self._changed:
             self._changed.wait_for(lambda: self._is_closed or not self.is_busy)
-            if self._is_closed or self.problem:
-                raise DecisionError(self.problem or "the workbench was closed")
+            self._stop_if_closed()
+            if self.problem:
+                raise DecisionError(self.problem)
 
     def close(self) -> None:
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()
+        self._thread.join()
+
+    def _stop_if_closed(self) -> None:
+        if self._is_closed:
+            raise DecisionError("the workbench was closed")
 
     def _work(self, delay: float) -> None:
         with self._changed:
@@ -58,7 +66,8 @@ class Worker:
 
     def _try_to_catch_up(self) -> str | None:
         try:
-            self._catch_up()
+            with giving_way_to(self._stop_if_closed):
+                self._catch_up()
         except (DecisionError, OSError) as error:
             return str(error)
         except Exception as error:  # The thread must live on, or the page would wait for ever.

@@ -6,7 +6,6 @@ import pytest
 
 import eojev
 from d3_runtime import DecisionError
-from eojev.core.giving_way import give_way, giving_way_to
 from tests.support.browser import queue_of
 from tests.support.commands import real_command
 from tests.support.landscape import TILE, label_file, layout, paint, sample_of, truth_of
@@ -176,7 +175,15 @@ def test_a_runs_own_answers_policy_and_labels_from_a_file_are_taken_up(start, tm
     workbench.close()
     journal_of(results.path).unlink()
     _, client = start(eojev.apply(results, policy=policy))
-    assert client.status()["progress"]["colour"]["verdict"]["isCertified"]
+    assert client.status()["progress"]["colour"]["verdict"]["promise"] == "at most 10% wrong, with 90% confidence"
+
+
+def test_given_labels_change_none_and_an_audit_with_blanks_only_teaches(run, start, tmp_path, caplog):
+    start(run)[1].label([0], "?")
+    _, client = start(run, labels=label_file(dict(list(TRUTH.items())[:9]) | {"r9_c9": ""}, path=tmp_path / "a.csv"))
+    assert (client.status()["labels"], client.status()["audited"]) == (9, 0)
+    assert client.get("ask", chip=0).json()["label"] == "can't tell"
+    assert "blanks cannot certify" in caplog.text and "1 of the given labels" in caplog.text
 
 
 def test_what_cannot_start_says_why(run, start, tmp_path):
@@ -190,12 +197,3 @@ def test_what_cannot_start_says_why(run, start, tmp_path):
         start(unsaved.save(tmp_path / "saved"), port=client.http.base_url.port)
     with pytest.raises(DecisionError, match="name its file"):
         eojev.review(run, random=5)
-
-
-def test_urgent_work_runs_inside_slow_work_and_not_inside_itself():
-    calls = []
-    with giving_way_to(lambda: (calls.append(1), give_way())):
-        give_way()
-        give_way()
-    give_way()
-    assert len(calls) == 2

@@ -12,7 +12,7 @@ async function open() {
   if (!keepTyped()) return;
   await allSent();
   const files = await get("downloads");
-  const isCertified = Object.values(state.status.progress).some(({ verdict }) => verdict?.isCertified);
+  const isCertified = Object.values(state.status.progress).some(({ verdict }) => verdict?.promise);
   byId("uncertified").hidden = isCertified || state.step === "audit";
   byId("storing").hidden = state.step !== "finish";
   byId("files").replaceChildren(...files.map(buttonFor));

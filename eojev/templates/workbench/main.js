@@ -1,5 +1,5 @@
 // Puts the workbench's parts together.
-import { byId, exactPercent, onCommand, say } from "../labelling/dom.js";
+import { byId, onCommand, say } from "../labelling/dom.js";
 import { showAudit } from "./audit_panel.js";
 import "./downloads.js";
 import { showFinish } from "./finish_panel.js";
@@ -30,12 +30,8 @@ function showStep() {
 function showCertificate() {
   const { progress, isVoid } = state.status;
   const { verdict } = progress[state.question.name];
-  byId("certificate").className = verdict?.isCertified ? "holds" : "";
-  if (verdict?.isCertified)
-    say(
-      "certificate",
-      `\u2713 Certified: at most ${exactPercent(verdict.maxError)} ${state.question.number ? "of the intervals miss" : "of the accepted answers are wrong"}`,
-    );
+  byId("certificate").className = verdict?.promise ? "holds" : "";
+  if (verdict?.promise) say("certificate", `\u2713 Certified: ${verdict.promise}`);
   else say("certificate", isVoid ? "\u2715 Certificate void" : verdict && "Not certified");
 }
 

@@ -3,14 +3,16 @@ import { get, post } from "./api.js";
 import { isAllSent } from "./outbox.js";
 import { latestOnly, questionNamed, state, update, watch } from "./state.js";
 
-const KEPT_THROUGH_A_REFIT = 2; // They are fetched already, and a new head would hardly choose better.
+const KEPT_THROUGH_A_REFIT = 2; // They stand in until the pictures of the new head's choices have come.
 const CARDS_KEPT = 60;
 
 const keyOf = ({ chip, question }) => `${chip} ${question}`;
+const isSameAs = (ask) => (other) => keyOf(other) === keyOf(ask);
 const cards = new Map(); // by chip: { card, loaded }
 const labelledHere = new Map(); // The server may not know of them yet. Each has the time when it was given.
 const skipped = new Set();
 let upcoming = [];
+let setAsides = []; // They come before the upcoming ones.
 let behind = [];
 let wanted = null; // the ask that is current, or will be once its card has come
 let isHeld = false;
@@ -20,12 +22,12 @@ export const skippedCount = () => skipped.size;
 
 export function noteLabelled(chips, question) {
   for (const chip of chips) labelledHere.set(keyOf({ chip, question }), performance.now());
-  upcoming = upcoming.filter((ask) => !labelledHere.has(keyOf(ask)));
+  dropFromTheQueue((ask) => labelledHere.has(keyOf(ask)));
 }
 
 export function moveOn() {
   if (wanted) behind.push(wanted);
-  show(upcoming.shift() ?? null);
+  showNext();
 }
 
 export function skip() {
@@ -49,8 +51,7 @@ export async function pick(chip, question = state.question.name) {
   setAside();
   update({ selection: [] });
   // A chip that was proposed keeps its draw.
-  const draw = [...behind, ...upcoming].findLast((each) => keyOf(each) === keyOf(ask))?.draw ?? ask.draw;
-  upcoming = upcoming.filter((each) => keyOf(each) !== keyOf(ask));
+  const draw = [...behind, ...setAsides, ...upcoming].findLast(isSameAs(ask))?.draw ?? ask.draw;
   show({ ...ask, draw });
 }
 
@@ -92,14 +93,25 @@ function follow([first = null, ...rest]) {
 
 function blendIn(fresh) {
   const kept = state.isExhausted ? [] : upcoming.slice(0, KEPT_THROUGH_A_REFIT);
-  const taken = new Set([wanted, ...kept].filter(Boolean).map(keyOf));
-  upcoming = [...kept, ...fresh.filter((ask) => !taken.has(keyOf(ask)) && !skipped.has(ask.chip))];
-  if (!wanted) show(upcoming.shift() ?? null);
+  const taken = new Set([wanted, ...setAsides].filter(Boolean).map(keyOf));
+  const standIns = kept.filter((ask) => !fresh.some(isSameAs(ask)));
+  upcoming = [...fresh, ...standIns].filter((ask) => !taken.has(keyOf(ask)) && !skipped.has(ask.chip));
+  if (!wanted) showNext();
+}
+
+function showNext() {
+  const ready = state.step === "audit" ? null : upcoming.find((ask) => cards.get(ask.chip)?.card);
+  show(setAsides.at(-1) ?? ready ?? upcoming[0] ?? null);
 }
 
 function setAside() {
-  if (wanted && wanted.label === null && wanted.draw !== "picked") upcoming.unshift(wanted);
+  if (wanted?.label === null && ["diverse", "uncertain"].includes(wanted.draw)) setAsides.push(wanted);
   wanted = null;
+}
+
+function dropFromTheQueue(isDropped) {
+  upcoming = upcoming.filter((ask) => !isDropped(ask));
+  setAsides = setAsides.filter((ask) => !isDropped(ask));
 }
 
 async function show(ask) {
@@ -107,6 +119,7 @@ async function show(ask) {
   const entry = ask && cardOf(ask.chip);
   if (!entry?.card) update({ current: null });
   if (!ask) return;
+  dropFromTheQueue(isSameAs(ask));
   if (!entry.card) await entry.loaded;
   if (wanted === ask) update({ current: { ask, card: entry.card }, question: questionNamed(ask.question) });
 }
@@ -135,6 +148,7 @@ async function refreshCurrent() {
 
 function startAfresh() {
   upcoming = [];
+  setAsides = [];
   behind = [];
   skipped.clear();
   wanted = null;
