@@ -1,6 +1,6 @@
 """`eojev.apply`"""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import pyarrow as pa
@@ -44,18 +44,28 @@ def apply(
             raise InputError(f"only a head, a policy or labels can be removed, not {name!r}")
     if labels is not None and "labels" in remove:
         raise InputError("remove the labels first, and apply new ones in a second step")
-    folder = folder_of(run)
-    manifest = folder.read_manifest()  # before the lock, which would make a folder for a mistyped name
+    manifest = folder_of(run).read_manifest()
     if manifest.has_fixed_overlays and (head or policy or "head" in remove or "policy" in remove):
         raise InputError("the head and policy of a cascade decided who answered; start another run to change them")
+
+    def changed(before: Results) -> Results:
+        new_head = _new_head(before, head, remove)
+        new_policy = _new_policy(before, policy, remove, new_head)
+        return overlay(before, new_head, new_policy, _new_labels(before, labels, remove, relabel))
+
+    return update(run, changed)
+
+
+def update(run: RunLike, changed: Callable[[Results], Results]) -> Results:
+    """Gives a run's folder the overlays that `changed` puts in place of those that it has now."""
+    folder = folder_of(run)
+    manifest = folder.read_manifest()  # before the lock, which would make a folder for a mistyped name
     with folder.locked():
         recover_labels(folder, manifest)
         before = open_run(folder.path)
         if isinstance(run, Results):
             before = replace(before, inputs=run.inputs, scratch=run.scratch)
-        new_head = _new_head(before, head, remove)
-        new_policy = _new_policy(before, policy, remove, new_head)
-        after = overlay(before, new_head, new_policy, _new_labels(before, labels, remove, relabel))
+        after = changed(before)
         _refuse_lost_parts(folder, before, after)
         # Without its table a run is rebuilt when opened, so a crash from here on leaves nothing inconsistent.
         folder.results_file.unlink(missing_ok=True)

@@ -28,7 +28,7 @@ class Candidates:
     @classmethod
     def of(cls, view: RunView, table: pa.Table, questions: Sequence[str]) -> "Candidates":
         """`table` is the run's, with the labels that count."""
-        rows = table.filter((pc.field("status") == "ok") & pc.field("question").isin(questions))
+        rows = table.filter((pc.field("status") == "ok") & pc.field("question").isin(pa.array(questions, pa.string())))
         open_rows = rows.filter(pc.field("label").is_null())
         for name in questions:
             if view.head:  # Its training chips have labels somewhere, and could not judge it anyway.
@@ -46,7 +46,7 @@ def labels_of_the_run(view: RunView) -> pa.Table:
     if pc.any(is_open).as_py():
         return own
     if len(view.labels) < len(own):
-        log.warning("The source labels every chip already. The page asks for a second opinion, and changes none.")
+        log.warning("The source labels every chip already, so the page asks for a second opinion.")
     return view.labels
 
 

@@ -128,6 +128,19 @@ class Head:
         windows = np.concatenate([NO_WINDOWS, *(each.windows for each in self._shaping(question))])
         return overlaps_training(rows, run, self.trained_on(question), windows)
 
+    def completed_by(self, other: "Head") -> "Head":
+        """With the questions that only `other` answers. Both must fit one run."""
+        own, theirs = self.description, other.description
+        kept = {name: head for name, head in other.questions.items() if name not in self.questions}
+        if not kept:
+            return self
+        features = list(dict.fromkeys([*own.features, *(spec for name in kept for spec in theirs.read_by(name))]))
+        if len({spec.name for spec in features}) < len(features):
+            raise InputError(f"the new head and that for {', '.join(kept)} read different answers; teach them together")
+        binding = own.binding.model_copy(update={"questions": theirs.binding.questions | own.binding.questions})
+        lessons = own.lessons | {name: theirs.lessons[name] for name in kept}
+        return Head(HeadDescription(binding=binding, features=features, lessons=lessons), {**self.questions, **kept})
+
     def check_run(self, run: Manifest) -> None:
         binding = self.description.binding.trusting_pictures_for(run)
         refuse("head", [*self._feature_differences(run), *binding.differences(run)])

@@ -1,6 +1,6 @@
 """The second step: a blind random audit of the frozen answers, and a meter of what it certifies so far."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eojev.core.errors import InputError
 from eojev.labelling.cards import Json
 from eojev.labelling.queues import Candidates, random_queue
 from eojev.labels.columns import LABELS, RANDOM_DRAW, with_only_labels
@@ -80,12 +79,7 @@ class Auditing(Stage):
         return whole if whole.certified >= self._reading.certified else self._reading
 
     def _drawn(self, answers: Answers) -> list[Proposal]:
-        """A label from before was given with the answer in sight, so its chip is asked again."""
-        questions = [name for name in self.work.questions if answers[name].is_answered.any()]
-        table = answers.view.table.select(["chip", "question", "status", "digest", "label", "draw"])
-        candidates = Candidates.of(answers.view, with_only_labels(table, LABELS.empty_table()), questions)
-        if not len(candidates.needing):
-            raise InputError("every chip has taught the head, so none is left to audit")
+        candidates = audit_candidates(answers, self.work.questions)
         chips = random_queue(candidates, MOST_CHIPS_DRAWN, self.ledger.seed)
         rows = candidates.open_rows.filter(pc.field("chip").isin(chips))
         places = pc.index_in(rows["chip"], pa.array(chips)).to_numpy()
@@ -102,6 +96,13 @@ class Auditing(Stage):
         policy = calibrator.policy(audits, target.max_error, target.confidence)
         meters = {audit.answers.name: meter_of(calibrator, audit, policy, target) for audit in audits}
         return Reading(labels, target, policy, meters)
+
+
+def audit_candidates(answers: Answers, questions: Sequence[str]) -> Candidates:
+    """Of the questions that have answers. An earlier label was given with the answer in sight, and does not count."""
+    answered = [name for name in questions if answers[name].is_answered.any()]
+    table = answers.view.table.select(["chip", "question", "status", "digest", "label", "draw"])
+    return Candidates.of(answers.view, with_only_labels(table, LABELS.empty_table()), answered)
 
 
 def frozen_view(work: Work, policy: Policy | None) -> Results:

@@ -1,7 +1,6 @@
 """All that a person can do in the workbench, and when."""
 
 import contextlib
-import logging
 import shutil
 from collections.abc import Iterator, Sequence
 
@@ -14,15 +13,13 @@ from eojev.labels.writing import write_label_file
 from eojev.overlays.view import overlay
 from eojev.results.handle import Results
 from eojev.workbench.answers import Answers
-from eojev.workbench.auditing import Auditing
+from eojev.workbench.auditing import Auditing, audit_candidates
 from eojev.workbench.finishing import Finishing
 from eojev.workbench.journal import Change, Entry, Target
 from eojev.workbench.ledger import Step, changes_in, table_of
 from eojev.workbench.stage import Stage, Work
 from eojev.workbench.teaching import Teaching
 from eojev.workbench.worker import Worker
-
-log = logging.getLogger(__name__)
 
 MOST_CHIPS_AT_ONCE = 10_000
 FIRST_PAINT = 1.0  # seconds. Teaching has a page to show without the worker, whose imports would slow that.
@@ -74,20 +71,14 @@ class Bench:
                 self._add(Entry(action="undo", request=request, changes=self.ledger.undoable[-1].before))
             return self.ledger.by_request[request].changes
 
-    def add_labels(self, labels: pa.Table) -> None:
-        """Those that were given elsewhere, for chips that have none."""
+    def add_labels(self, labels: pa.Table) -> int:
+        """Those that were given elsewhere. Returns how many of them differ from the ones that count afterwards."""
         with self.ledger.lock:
-            new, passed_over = [], 0
-            for change in changes_in(labels):
-                present = self.ledger.label_of(change.chip, change.question)
-                if present is None:
-                    new.append(change)
-                else:
-                    passed_over += present.label != change.label
-            if new:
-                self._add(Entry(action="import", changes=new))
-        if passed_over:
-            log.warning("%d of the given labels are passed over, since the workbench has others for them.", passed_over)
+            given = changes_in(labels)
+            if news := self.ledger.news_in(given):
+                self._add(Entry(action="import", changes=news))
+            present = [self.ledger.label_of(each.chip, each.question) for each in given]
+        return sum(own is not None and own.label != each.label for own, each in zip(present, given, strict=True))
 
     def choose(self, uses_head: bool) -> None:
         with self.ledger.lock:
@@ -100,8 +91,13 @@ class Bench:
         with self._caught_up("teach"):
             answers = self.stage.answers
             assert answers is not None
-            if not any(answers[name].is_answered.any() for name in self.work.questions):
+            candidates = audit_candidates(answers, self.work.questions)
+            if not candidates.questions:
                 raise NotNow("there are no answers to certify yet; label chips of two classes or more")
+            if not len(candidates.needing):
+                raise NotNow(
+                    "every chip has taught the head, so none is left to audit. Download the labels as they are"
+                )
             files = self.work.audit_files(self.ledger.audits + 1)
             shutil.rmtree(files.folder, ignore_errors=True)  # A kill may have left part of it.
             if head := answers.view.head:
@@ -125,8 +121,7 @@ class Bench:
             files = self.work.audit_files()
             write_label_file(table_of(reading.labels), self.work.run, files.audit_labels)
             reading.policy.save(files.policy)
-            uncounted = set(self.ledger.labels(audited=True)) - set(reading.labels)
-            self._add(Entry(action="stop", changes=_as_picked(sorted(uncounted))))
+            self._add(Entry(action="stop"))
 
     def resume(self) -> None:
         with self.ledger.lock:
@@ -142,7 +137,8 @@ class Bench:
                 return
             if self.work.run.manifest.has_fixed_overlays:
                 raise NotNow("the head and policy of a cascade decided who answered; start another run to change them")
-            self._add(Entry(action="void", changes=_as_picked(self.ledger.labels(audited=True))))
+            changes = [each._replace(draw=PICKED_DRAW) for each in self.ledger.labels(audited=True)]
+            self._add(Entry(action="void", changes=changes))
 
     def settled_view(self) -> Results:
         """The run under the present head and policy, once the head has learned from every label."""
@@ -187,7 +183,7 @@ class Bench:
 
     def _require(self, step: Step) -> None:
         if self.ledger.step != step:
-            raise NotNow("another tab has taken the work to another step")
+            raise NotNow("the work has moved on to another step")
 
     def _require_the_next_drawn(self, question: str, chips: Sequence[int]) -> None:
         drawn = next(self.stage.proposals(question), None)
@@ -203,7 +199,3 @@ class Bench:
         if None in keys.values():
             raise InputError("the label is empty")
         return [str(keys[options]) for options in options_of_chips]
-
-
-def _as_picked(labels: Sequence[Change]) -> list[Change]:
-    return [each._replace(draw=PICKED_DRAW) for each in labels]

@@ -51,6 +51,7 @@ def describe_status(bench: Bench, question: str) -> Json:
             "usesHead": ledger.uses_head,
             "target": ledger.target.model_dump(),
             "audits": ledger.audits,
+            "isResumed": ledger.is_resumed,
             "isVoid": ledger.voids > 0 and ledger.step == "teach",
             "labels": len(labels),
             "audited": sum(each.draw == RANDOM_DRAW for each in labels.values()),

@@ -49,19 +49,6 @@ class Downloads:
             raise NotNow(f"{name} has not been written")
         return self._written[name]
 
-    def store_in_the_run(self) -> None:
-        from eojev.jobs.applying import apply  # Its maps need matplotlib's slow parts.
-
-        results = self._bench.results()
-        overlays = {"head": results.head, "policy": results.policy}
-        if results.manifest.has_fixed_overlays:
-            overlays = {}
-        labels = self.write("labels.csv") if len(results.labels) else None
-        absent = [name for name, overlay in overlays.items() if overlay is None]
-        with self._lock:
-            apply(results, labels=labels, relabel=True, remove=absent, **overlays)  # type: ignore[arg-type]
-        self._bench.mark_stored()
-
     def _offered(self) -> dict[str, Download]:
         """By file name."""
         answers = self._bench.visible_answers()

@@ -25,7 +25,10 @@ class Finishing(Stage):
         if self.answers is None:
             self.answers = Answers(frozen_view(self.work, Policy.load(self.work.audit_files().policy)))
         if not self._verdicts:
-            self._verdicts = {name: _verdict(self.answers.view, name) for name in self.work.questions}
+            view, own_head = self.answers.view, self.work.run.head
+            differs = own_head is not None and own_head.fingerprint != (view.head and view.head.fingerprint)
+            remark = {"runHadAnotherHead": differs}
+            self._verdicts = {name: _verdict(view, name) | remark for name in self.work.questions}
 
     def proposals(self, question: str) -> Iterator[Proposal]:
         if self.answers is None or not self.answers.view.is_judged(question):

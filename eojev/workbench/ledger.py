@@ -34,6 +34,8 @@ class Ledger:
         self.seed = 0
         self.audits = 0  # how many were begun
         self.voids = 0
+        self.is_resumed = False  # The map was seen in the middle of the present audit.
+        self.spent: set[tuple[int, str]] = set()  # the chips and questions of void audits
         self.undoable: list[Entry] = []
         self.by_request: dict[str, Entry] = {}
         self._journal = journal
@@ -70,13 +72,30 @@ class Ledger:
             undoable = {change for entry in self.undoable for change in entry.changes}
             return [change for change in self.labels(audited=True) if change not in undoable]
 
+    def news_in(self, labels: Iterable[Change]) -> list[Change]:
+        """Of labels that were given elsewhere, those to take: any for a chip that has none, and those of an audit.
+
+        Chips that have a label here are often the hard ones, and an audit without them would flatter the map.
+        """
+        news = []
+        for change in labels:
+            key = change.chip, change.question
+            joins_the_audit = change.draw == RANDOM_DRAW and key not in self.spent and not self.is_audited(*key)
+            if joins_the_audit or self.label_of(*key) is None:
+                news.append(change)
+        return news
+
     def _follow(self, entry: Entry) -> None:
         self.version += 1
         self._set(entry.changes)
         self._follow_for_undo(entry)
         self.step = STEP_AFTER.get(entry.action, self.step)
-        self.audits += entry.action == "freeze"
-        self.voids += entry.action == "void"
+        if entry.action in ("freeze", "resume"):
+            self.is_resumed = entry.action == "resume"
+            self.audits += not self.is_resumed
+        if entry.action == "void":
+            self.voids += 1
+            self.spent.update((change.chip, change.question) for change in entry.changes)
         self.target = entry.target or self.target
         if entry.uses_head is not None:
             self.uses_head = entry.uses_head
@@ -92,7 +111,7 @@ class Ledger:
                 del self.undoable[:-UNDOABLE_IN_AN_AUDIT]
         elif entry.action == "undo":
             self.undoable.pop()
-        elif entry.action in (*STEP_AFTER, "store"):
+        elif entry.action in (*STEP_AFTER, "import", "store"):
             self.undoable.clear()
 
     def _set(self, changes: Iterable[Change]) -> None:

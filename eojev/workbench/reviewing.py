@@ -97,8 +97,8 @@ def review(
     questions = [results.question_named(question)] if question else list(results.questions)
     given = LABELS.empty_table() if labels is None else read_labels(labels, results)
     own = labels_of_the_run(results)
-    earlier = merge_labels([own, given], results)  # It refuses a label that contradicts another.
     if out is not None:
+        earlier = merge_labels([own, given], results)
         ((draw, count),) = queues.items()
         return write_review_page(results, imagery, Path(out).expanduser(), draw, count, earlier, questions, seed)
 

@@ -1,6 +1,7 @@
 """A running workbench."""
 
 import contextlib
+import logging
 import secrets
 import socket
 import sys
@@ -27,8 +28,11 @@ from eojev.workbench.journal import Journal
 from eojev.workbench.ledger import Ledger
 from eojev.workbench.stage import Work
 
+log = logging.getLogger(__name__)
+
 ADDRESS = "127.0.0.1"
 USUAL_PORTS = range(20_000, 32_000)
+LONGEST_GOODBYE = 10  # seconds for the requests in progress
 SHORT_TURN = 0.0002  # seconds
 
 _open_here: dict[Path, "Workbench"] = {}
@@ -55,7 +59,9 @@ class Workbench:
             resources.enter_context(_threads_take_short_turns())
             self._bench = Bench(_work_on(run, self._folder, questions, own_labels, seed))
             resources.callback(self._bench.worker.close)
-            self._bench.add_labels(given_labels)
+            self._bench.add_labels(own_labels)  # A command may have added some since the journal was begun.
+            if passed_over := self._bench.add_labels(given_labels):
+                log.warning("%d of the given labels are passed over, since their chips have others.", passed_over)
             listener = resources.enter_context(_listener(port, self._bench.ledger.id))
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Without it, each reply waits 40 ms.
             token = secrets.token_urlsafe(24)
@@ -63,7 +69,15 @@ class Workbench:
             self._resources = resources.pop_all()
         self.url = f"http://{ADDRESS}:{listener.getsockname()[1]}/{token}/"
         # With no log_config, uvicorn leaves the logging of a notebook as it is.
-        config = uvicorn.Config(app, loop="asyncio", ws="none", lifespan="off", log_config=None, access_log=False)
+        config = uvicorn.Config(
+            app,
+            loop="asyncio",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=LONGEST_GOODBYE,
+        )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), name="eojev-server", daemon=True)
         self._thread.start()
@@ -95,7 +109,8 @@ class Workbench:
 
     def close(self) -> None:
         """Stop the server. The labels are on disk already."""
-        self._server.should_exit = self._server.force_exit = True
+        self._bench.worker.close()  # first, since requests may be waiting for it
+        self._server.should_exit = True
         self._thread.join()
         self._resources.close()
         if _open_here.get(self._folder) is self:

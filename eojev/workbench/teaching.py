@@ -27,7 +27,8 @@ class Teaching(Stage):
         super().__init__(work, work.own)
         self._diverse = np.array([], int)
         self._can_find_more = True
-        self._head: Head | None = None  # behind the answers that are shown
+        self._head: Head | None = None  # the latest
+        self._answering: Head | None = None  # that one, unless the run's own answers are wanted
         self._chosen: Head | None = None  # the latest that was cross-validated, as by `eojev teach`
         self._version_tried = self._version_shown = -1  # of the ledger
         self._labels_shown: list[Change] = []
@@ -94,16 +95,20 @@ class Teaching(Stage):
         return fit(self.work.run, table.filter(pc.field("question").isin(taught)), like=like)
 
     def _show(self, head: Head | None) -> None:
-        run, version = self.work.run, self._version_tried
-        shown = head if head and self.ledger.uses_head else run.head
-        answers = self.answers
-        assert answers is not None
-        if shown is run.head and run.policy is None:
-            answers = self.work.own
-        elif shown is not answers.view.head or answers.view.policy:
-            answers = Answers(overlay(run, shown, None, LABELS.empty_table()))
+        version, answers = self._version_tried, self.answers
+        answering = head if self.ledger.uses_head else None
+        if answering is not self._answering or (answers and answers.view.policy):
+            answers = self._answers_of(answering)
         if version == self._version_tried:  # Otherwise it gave way to a later head meanwhile.
-            self._head, self.answers = head, answers
+            self._head, self._answering, self.answers = head, answering, answers
+
+    def _answers_of(self, head: Head | None) -> Answers:
+        """The run's own head goes on answering the questions that are not taught here."""
+        run = self.work.run
+        if head is None and run.policy is None:
+            return self.work.own
+        whole = head.completed_by(run.head) if head and run.head else head or run.head
+        return Answers(overlay(run, whole, None, LABELS.empty_table()))
 
     def _wants_variety(self, question: str) -> bool:
         """A head is as unsure of one chip's number as of another's, so variety is all there is to go by."""

@@ -11,6 +11,7 @@ from eojev.workbench.descriptions import describe_status
 from eojev.workbench.downloads import Downloads
 from eojev.workbench.ledger import Step
 from eojev.workbench.routing import Routes
+from eojev.workbench.storing import store_in_the_run
 
 
 class OfAQuestion(BaseModel):
@@ -51,7 +52,7 @@ class WorkRoutes:
         routes.post("/stop", self._bench.stop)
         routes.post("/resume", self._bench.resume)
         routes.post("/teach-again", self._bench.teach_again)
-        routes.post("/store", self._downloads.store_in_the_run)
+        routes.post("/store", self.store)
         routes.get("/downloads", self._downloads.describe)
         routes.post("/write", self.write)
         routes.get("/file", self.file)
@@ -68,6 +69,9 @@ class WorkRoutes:
 
     def choose(self, choice: Choice) -> None:
         self._bench.choose(choice.uses_head)
+
+    def store(self) -> list[str]:
+        return store_in_the_run(self._bench)
 
     def write(self, file: FileName) -> None:
         """Apart from fetching the file, so that the page can show that it is working, or why it failed."""

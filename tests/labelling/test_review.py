@@ -155,6 +155,12 @@ def test_a_number_typed_without_enter_is_kept(numbers_page, tmp_path):
     assert [row["mass"] for row in rows_of(saved(numbers_page, tmp_path / "l.csv"))] == ["1", "2", "3"]
 
 
+def test_a_minus_sign_reaches_the_box_from_anywhere(numbers_page):
+    numbers_page.click("#question")
+    numbers_page.keyboard.type("-5")
+    assert numbers_page.input_value("#entry") == "-5"
+
+
 def test_pages_of_one_run_keep_their_work_apart(page, tmp_path):
     run = eojev.run(write_raster(tmp_path / "a.tif", ground(16, 16)), TASK, model=ChannelModel(), tile=8)
     eojev.review(run, tmp_path / "audit.html", random=3)

@@ -133,7 +133,10 @@ def test_a_box_a_click_and_lookalikes_by_pointer_and_by_keyboard(tab, run, start
     expect(tab.locator("#last")).to_contain_text("Took back the label of 2 chips")
     assert saved_labels(tab, workbench) == {}
 
+    tab.route("**/ask?*", lambda _: None)  # The reply is held up.
     tab.mouse.click(x + 1.5 * chip, y + 0.5 * chip)
+    tab.keyboard.press("3")  # too early for the new chip, and not meant for the old
+    tab.unroute("**/ask?*")
     expect(tab.locator("#chip")).to_have_text("r10_c11")
     expect(tab.locator("#coordinates")).to_contain_text("15.01")
     expect(tab.locator(".leaflet-control-scale")).to_have_text("200 m")

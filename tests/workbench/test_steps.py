@@ -11,7 +11,7 @@ from tests.support.commands import real_command
 from tests.support.landscape import TILE, label_file, layout, paint, sample_of, truth_of
 from tests.support.models import TASK, ChannelModel
 from tests.support.scenes import write_raster
-from tests.workbench.conftest import TRUTH, label_for, teach_some
+from tests.workbench.conftest import GRID, TRUTH, label_for, teach_some
 
 
 @pytest.fixture
@@ -122,6 +122,9 @@ def test_stopping_keeps_what_the_meter_promised(auditing):
     client.post("stop").raise_for_status()
     rule = workbench.results().policy.rules["colour"]
     assert (rule.certified, rule.coverage, rule.labels) == (True, promised["coverage"], promised["labels"])
+    client.post("resume").raise_for_status()
+    assert client.status()["progress"]["colour"]["meter"]["labels"] == promised["labels"] + 3
+    assert client.undo("audit").status_code == 409
 
 
 def test_the_meter_says_when_to_give_up_and_what_it_could_certify(auditing):
@@ -184,6 +187,62 @@ def test_given_labels_change_none_and_an_audit_with_blanks_only_teaches(run, sta
     assert (client.status()["labels"], client.status()["audited"]) == (9, 0)
     assert client.get("ask", chip=0).json()["label"] == "can't tell"
     assert "blanks cannot certify" in caplog.text and "1 of the given labels" in caplog.text
+
+
+@pytest.mark.parametrize("is_in_the_run", [False, True])
+def test_an_audit_from_elsewhere_keeps_its_chips_that_have_labels_here_until_it_is_void(
+    run, start, tmp_path, is_in_the_run
+):
+    audit = label_file(sample_of(TRUTH, 50), path=tmp_path / "audit.csv")
+    _, client = start(run)
+    client.label(list(range(200)), "?")
+    client.label([399], "red")
+    client.undo()
+    if is_in_the_run:
+        eojev.apply(run, labels=[audit, {"r19_c19": TRUTH["r19_c19"]}])
+    given = {} if is_in_the_run else {"labels": audit}
+    _, client = start(run, **given)
+    assert client.status()["audited"] == 50
+    assert not is_in_the_run or client.get("ask", chip=399).json()["label"] == TRUTH["r19_c19"]
+    client.label(list(range(200, 260)), "red")
+    client.label(list(range(260, 300)), "blue")
+    for step in ("freeze", "teach-again"):
+        client.post(step).raise_for_status()
+    assert start(run, **given)[1].status()["audited"] == 0
+
+
+def test_storing_again_unmarks_a_void_audit_and_keeps_the_head_that_it_replaces(auditing, run):
+    workbench, client = auditing
+    client.audit(label_for, 40)
+    for step in ("stop", "store", "teach-again", "freeze"):
+        client.post(step).raise_for_status()
+    first_head = eojev.open_run(run).head
+    client.audit(label_for, 30)
+    client.post("stop").raise_for_status()
+    kept_head, _ = client.post("store").json()
+    assert eojev.Head.load(kept_head).fingerprint == first_head.fingerprint
+    assert eojev.open_run(run).distinct("draw", "colour") == {"picked": 52, "random": 30}
+    assert eojev.calibrate(run, max_error=0.1).rules == workbench.results().policy.rules
+
+
+def test_the_runs_head_keeps_the_questions_that_are_not_taught(start, tmp_path):
+    task = {"questions": TASK["questions"] | {"red": {"type": "noul"}}}
+    scene = write_raster(tmp_path / "a.tif", paint(GRID[:3]))
+    results = eojev.run(scene, task, model=ChannelModel(), out=tmp_path / "run", tile=TILE, fast=True)
+    head = eojev.teach(results, {id: {"colour": label} for id, label in list(TRUTH.items())[:20]})
+    results = eojev.apply(results, head=head)
+    workbench, client = start(results, "red")
+    for chip, label in enumerate(list(TRUTH.values())[:12]):
+        client.label([chip], "yes" if label == "red" else "no").raise_for_status()
+    taught = eojev.apply(results, head=client.download("head.safetensors", tmp_path))
+    assert taught.counts("colour") == workbench.results().counts("colour") == results.counts("colour")
+    assert taught.counts("red")["true"] == results.counts("colour")["red"]
+
+
+def test_a_run_that_is_all_labelled_has_nothing_to_audit(run, start):
+    _, client = start(run, labels=TRUTH)
+    assert "none is left to audit" in client.post("freeze").json()["error"]
+    assert client.status()["step"] == "teach"
 
 
 def test_what_cannot_start_says_why(run, start, tmp_path):

@@ -169,7 +169,7 @@ export class AnswerPad {
     }
     if (event.shiftKey && /[a-z]/i.test(key)) return null;
     // Typing starts in the box, wherever the focus was.
-    if (!byId("typed").hidden && !isInTheBox && /^[\p{L}\d.,]$/u.test(key)) byId("entry").focus();
+    if (!byId("typed").hidden && !isInTheBox && /^[\p{L}\d.,-]$/u.test(key)) byId("entry").focus();
     const option = optionForKey(this.#ask.question, key);
     return option ? () => this.#give(option.key) : null;
   }

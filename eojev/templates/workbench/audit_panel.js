@@ -7,10 +7,14 @@ import { refresh } from "./status.js";
 let shown = "";
 
 export function showAudit() {
-  const { target, progress, audits } = state.status;
+  const { target, progress, audits, isResumed } = state.status;
   const aim = `at most ${exactPercent(target.max_error)} wrong, with ${exactPercent(target.confidence)} confidence`;
-  const title = audits > 1 ? `Audit ${audits}` : "A blind audit";
-  say("aim", `${title}, for ${aim}. The meter leaves out your last three labels, which you can still undo.`);
+  const notes = [
+    `Audit ${audits}, for ${aim}.`,
+    "The meter leaves out your last three labels, which you can still undo.",
+  ];
+  if (isResumed) notes.push("You have seen the map, so judge each chip by its pictures alone.");
+  say("aim", notes.join(" "));
   const meters = Object.entries(progress).filter(([, { meter }]) => meter);
   if (shown !== JSON.stringify(meters))
     byId("meters").replaceChildren(...meters.map(([name, { meter }]) => meterOf(name, meter)));

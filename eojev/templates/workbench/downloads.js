@@ -22,29 +22,30 @@ async function open() {
 
 function buttonFor({ name, title }) {
   const button = element("button", { value: name }, title, element("span", { className: "faint" }, name));
-  button.addEventListener("click", () =>
-    reported(`Writing ${name}\u2026`, `${name} is in your downloads.`, async () => {
-      await post("write", { name });
-      download(addressOf("file", { name }), name);
-    }),
-  );
+  button.addEventListener("click", () => reported(`Writing ${name}\u2026`, () => fetchFile(name)));
   return button;
 }
 
-async function reported(doing, done, action) {
+async function fetchFile(name) {
+  await post("write", { name });
+  download(addressOf("file", { name }), name);
+  return `${name} is in your downloads.`;
+}
+
+async function store() {
+  const kept = await post("store");
+  return `The run has them now.${kept.length ? ` What they replaced is kept as ${kept.join(" and ")}.` : ""}`;
+}
+
+// `action` gives the text to show when it is done.
+async function reported(doing, action) {
   if (isWorking) return;
   isWorking = true;
   say("download-status", doing);
-  const outcome = await action().then(
-    () => done,
-    (error) => asSentence(error.message),
-  );
-  say("download-status", outcome);
+  say("download-status", await action().catch((error) => asSentence(error.message)));
   isWorking = false;
 }
 
 byId("open-downloads").addEventListener("click", open);
 byId("finish-downloads").addEventListener("click", open);
-byId("store").addEventListener("click", () =>
-  reported("Writing the run's table and maps\u2026", "The run has them now.", () => post("store")),
-);
+byId("store").addEventListener("click", () => reported("Writing the run's table and maps\u2026", store));

@@ -5,6 +5,7 @@ import { state } from "./state.js";
 export function showFinish() {
   const { verdict, accepted, notAccepted, settled } = state.status.progress[state.question.name];
   say("verdict", verdict?.text ?? "Laying the policy over the answers\u2026");
+  byId("other-head").hidden = !verdict?.runHadAnotherHead;
   byId("resume").hidden = !state.status.audits;
   byId("tally").hidden = accepted === undefined;
   if (accepted === undefined) return;

@@ -111,7 +111,7 @@ function onKey(event) {
   if (place < 0) return;
   if (step) focusOn(place + step);
   else if (event.key === " ") toggle(page.cells[place].chip);
-  else if (event.key === "Enter") pick(page.cells[place].chip);
+  else if (event.key === "Enter") pick(() => page.cells[place].chip);
   else if (event.key.toLowerCase() === "a" && (event.ctrlKey || event.metaKey)) selectAll();
   else return;
   event.preventDefault();
@@ -122,7 +122,9 @@ function onClick(event) {
   if (place < 0) return;
   focusOn(place);
   const adds = state.lookalikesOf || state.selection.length || event.shiftKey || event.ctrlKey || event.metaKey;
-  (adds ? toggle : pick)(page.cells[place].chip);
+  const { chip } = page.cells[place];
+  if (adds) toggle(chip);
+  else pick(() => chip);
 }
 
 function onBox({ left, top, right, bottom }) {

@@ -65,7 +65,7 @@ function show() {
   else if (current) showCurrent();
   else showNothing();
   const ask = selection.length ? null : current?.ask;
-  const canLabel = state.isOnline && (selection.length > 0 || (ask && !ask.isAudited));
+  const canLabel = state.isOnline && !state.pendingChoices && (selection.length > 0 || (ask && !ask.isAudited));
   const subject = ask ? `${ask.chip} ${ask.question}` : selection;
   const asked = ask ? questionAsked() : question;
   const colours = asked === question && !question.number ? cssColours(question) : [];
@@ -105,17 +105,30 @@ function showNothing() {
     : AT_THE_END[state.step];
   noteInPlaceOfCard(state.isExhausted ? atTheEnd : "Finding the next chip\u2026");
 }
-
-// From the map or a grid.
-export function pick(chip) {
-  if (state.step === "audit") complain("an audit takes its chips in their drawn order");
-  else if (keepTyped()) queue.pick(chip);
+// From the map or a grid. `find` gives the chip, if there is one.
+export function pick(find) {
+  return choosing(async () => {
+    const chip = await find();
+    if (chip !== undefined) await queue.pick(chip);
+  });
 }
 
 export function select(chips) {
-  if (state.step === "audit") complain("an audit takes its chips one by one, in their drawn order");
-  else if (keepTyped()) update({ selection: chips });
+  if (mayChoose()) update({ selection: chips });
 }
 
-watch(["current", "selection", "question", "view", "step", "isOnline", "isExhausted", "hasSafeColours"], show);
+// A key that comes before the server's reply is meant for the new choice, and must not label the old one.
+export async function choosing(choose) {
+  if (!mayChoose()) return;
+  update({ pendingChoices: state.pendingChoices + 1 });
+  await choose().finally(() => update({ pendingChoices: state.pendingChoices - 1 }));
+}
+
+function mayChoose() {
+  if (state.step === "audit") complain("an audit takes its chips one by one, in their drawn order");
+  return state.step !== "audit" && keepTyped();
+}
+
+watch(["current", "selection", "pendingChoices", "isExhausted"], show);
+watch(["question", "view", "step", "isOnline", "hasSafeColours"], show);
 watch(["step"], () => say("last", ""));

@@ -2,10 +2,10 @@
 import { byId } from "../labelling/dom.js";
 import { get } from "./api.js";
 import { onBoxDrag } from "./box_drag.js";
-import { pick, select } from "./labeller.js";
+import { choosing, pick } from "./labeller.js";
 import { boxOf } from "./plane.js";
 import { lookUp } from "./readout.js";
-import { state, watch } from "./state.js";
+import { state, update, watch } from "./state.js";
 import { complain } from "./trouble.js";
 
 export function addPicking(map) {
@@ -27,18 +27,19 @@ export function addPicking(map) {
     map.dragging[isOn ? "disable" : "enable"]();
   }
 
-  async function pickAt(latLng) {
-    const { ask } = await lookUp(map, latLng);
-    if (ask) pick(ask.chip);
+  function pickAt(latLng) {
+    pick(async () => (await lookUp(map, latLng)).ask?.chip);
   }
 
-  async function selectIn(bounds) {
+  function selectIn(bounds) {
     setBoxing(false);
     outline.remove();
-    const chips = await get("area", { ...boxOf(bounds), sheet: state.sheet, question: state.question.name });
-    if (!chips.length) complain("that box holds the centre of no chip");
-    select(chips);
-    if (state.selection.length) outline.setBounds(bounds).addTo(map);
+    choosing(async () => {
+      const chips = await get("area", { ...boxOf(bounds), sheet: state.sheet, question: state.question.name });
+      update({ selection: chips });
+      if (chips.length) outline.setBounds(bounds).addTo(map);
+      else complain("that box holds the centre of no chip");
+    });
   }
 
   function onEnter(event) {

@@ -9,7 +9,7 @@ const PREFIX = `eojev-outbox ${run.id} `;
 const PAUSE_BEFORE_A_RETRY = 1000; // ms
 
 let unsent = 0;
-let wasRefused = false;
+let refused = 0;
 let lastInLine = Promise.resolve();
 
 export const isAllSent = () => unsent === 0;
@@ -50,12 +50,13 @@ async function deliver(label) {
   for (;;) {
     try {
       await post("label", label);
-      wasRefused = false;
       return;
     } catch (error) {
       if (state.isOnline) complain(`A label was not saved: ${error.message}`);
-      wasRefused = error instanceof Refusal;
-      if (wasRefused) return;
+      if (error instanceof Refusal) {
+        refused++;
+        return;
+      }
       say("saved", `${counted(unsent, "label")} not saved yet`);
       await new Promise((resume) => setTimeout(resume, PAUSE_BEFORE_A_RETRY));
     }
@@ -70,7 +71,7 @@ function inTurn(action) {
 
 function showUnsent(change) {
   unsent += change;
-  const outcome = wasRefused ? "The last label was not saved" : "All labels saved";
+  const outcome = refused ? `${counted(refused, "label")} refused, all others saved` : "All labels saved";
   say("saved", unsent ? "Saving\u2026" : outcome);
 }
 

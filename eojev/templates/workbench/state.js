@@ -22,6 +22,7 @@ export const state = {
   // What the next key labels: the selected chips if there are any, and else the current one
   selection: [],
   current: null, // { ask, card }
+  pendingChoices: 0, // clicks and boxes whose chips the server has not named yet
   isExhausted: false, // Nothing is left to propose.
   lookalikesOf: null,
 };
