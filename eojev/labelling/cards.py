@@ -67,7 +67,7 @@ def _gaps(chip: Chip) -> str:
     missing = f"{min(99, math.ceil(100 * (1 - chip.valid_fraction)))}% has no data"
     if chip.own_pixels is None:
         return f"{missing}, and is black."
-    return f"{missing}. Label the bright part; the grey is not this chip's ground."
+    return f"{missing}. The greyed part is not this chip's ground, so label the rest."
 
 
 def _surroundings(chip: Chip, source: Source) -> Json | None:
