@@ -43,19 +43,24 @@ class Reading:
 
 class Auditing(Stage):
     def __init__(self, work: Work, answers: Answers | None) -> None:
-        super().__init__(work, answers)
+        super().__init__(work)
+        self._answers = answers
         self._calibrator: Calibrator | None = None
         self._order: list[Proposal] = []
         self._reading = Reading([], self.ledger.target, None, {})
 
+    @property
+    def answers(self) -> Answers | None:
+        return self._answers
+
     def catch_up(self) -> None:
-        if self.answers is None:
-            self.answers = Answers(frozen_view(self.work, None))
+        if self._answers is None:
+            self._answers = Answers(frozen_view(self.work, None))
         if self._calibrator is None:
-            self._order = self._drawn(self.answers)
+            self._order = self._drawn(self._answers)
             from eojev.trust.calibrator import Calibrator  # scipy is slow to import.
 
-            self._calibrator = Calibrator.of(self.answers.view)
+            self._calibrator = Calibrator.of(self._answers.view)
         with self.ledger.lock:
             labels, target = self.ledger.sealed_audit(), self.ledger.target
         if (labels, target) != (self._reading.labels, self._reading.target):
@@ -66,7 +71,7 @@ class Auditing(Stage):
         return (each for each in self._order if not self.ledger.is_audited(each.chip, each.question))
 
     def progress(self, question: str) -> Json:
-        if self.answers and not self.answers[question].is_answered.any():
+        if self._answers and not self._answers[question].is_answered.any():
             return {"meter": None}
         return {"meter": self._reading.meters.get(question, NO_LABELS_YET)}
 

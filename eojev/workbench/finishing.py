@@ -18,22 +18,27 @@ class Finishing(Stage):
     """With no audit here yet, the policy is the one that the run came with."""
 
     def __init__(self, work: Work) -> None:
-        super().__init__(work, None if work.ledger.audits else work.own)
+        super().__init__(work)
+        self._answers = None if work.ledger.audits else work.own
         self._verdicts: dict[str, Json] = {}
 
+    @property
+    def answers(self) -> Answers | None:
+        return self._answers
+
     def catch_up(self) -> None:
-        if self.answers is None:
-            self.answers = Answers(frozen_view(self.work, Policy.load(self.work.audit_files().policy)))
+        if self._answers is None:
+            self._answers = Answers(frozen_view(self.work, Policy.load(self.work.audit_files().policy)))
         if not self._verdicts:
-            view, own_head = self.answers.view, self.work.run.head
+            view, own_head = self._answers.view, self.work.run.head
             differs = own_head is not None and own_head.fingerprint != (view.head and view.head.fingerprint)
             remark = {"runHadAnotherHead": differs}
             self._verdicts = {name: _verdict(view, name) | remark for name in self.work.questions}
 
     def proposals(self, question: str) -> Iterator[Proposal]:
-        if self.answers is None or not self.answers.view.is_judged(question):
+        if self._answers is None or not self._answers.view.is_judged(question):
             return
-        answers = self.answers[question]
+        answers = self._answers[question]
         for chip in map(int, answers.doubtful_first):
             if answers.is_accepted[chip]:
                 return
@@ -42,9 +47,9 @@ class Finishing(Stage):
 
     def progress(self, question: str) -> Json:
         verdict = self._verdicts.get(question)
-        if self.answers is None or verdict is None or not self.answers.view.is_judged(question):
+        if self._answers is None or verdict is None or not self._answers.view.is_judged(question):
             return {"verdict": verdict}
-        answers = self.answers[question]
+        answers = self._answers[question]
         not_accepted = answers.is_usable & ~answers.is_accepted
         labelled = np.fromiter(self.ledger.labels_of(question), int)
         counts = {"accepted": answers.is_accepted, "notAccepted": not_accepted, "settled": not_accepted[labelled]}

@@ -6,6 +6,7 @@ import secrets
 import socket
 import sys
 import threading
+import time
 import zlib
 from collections.abc import Iterator
 from html import escape
@@ -105,7 +106,7 @@ class Workbench:
         """Keep a script alive until Ctrl-C, and then close."""
         with self, contextlib.suppress(KeyboardInterrupt):
             while self._thread.is_alive():
-                self._thread.join(0.5)  # On Windows, Ctrl-C does not end a wait that has no limit.
+                time.sleep(0.5)  # Ctrl-C in a join would leave the thread marked as ended.
 
     def close(self) -> None:
         """Stop the server. The labels are on disk already."""

@@ -60,10 +60,14 @@ class Work:
 class Stage(ABC):
     """Only `catch_up` may be slow. It replaces attributes whole, so other threads can read them at any time."""
 
-    def __init__(self, work: Work, answers: Answers | None) -> None:
+    def __init__(self, work: Work) -> None:
         self.work = work
         self.ledger = work.ledger
-        self.answers = answers  # None until they are computed
+
+    @property
+    @abstractmethod
+    def answers(self) -> Answers | None:
+        """None until they are computed."""
 
     @abstractmethod
     def catch_up(self) -> None:

@@ -239,6 +239,20 @@ def test_the_runs_head_keeps_the_questions_that_are_not_taught(start, tmp_path):
     assert taught.counts("red")["true"] == results.counts("colour")["red"]
 
 
+def test_proposals_find_a_rare_kind_and_do_not_run_out_for_skipping(start, tmp_path):
+    grid = GRID.copy()
+    grid[7, 3] = "W"
+    scene = write_raster(tmp_path / "a.tif", paint(grid))
+    _, client = start(eojev.run(scene, TASK, model=ChannelModel(), out=tmp_path / "run", tile=TILE, fast=True))
+    client.status()
+    seen = {}
+    for _ in range(10):
+        asks = client.post("upcoming", question="colour", skipped=list(seen)).json()["asks"]
+        seen |= {ask["chip"]: ask["id"] for ask in asks}
+    assert len(seen) == 60
+    assert "r7_c3" in list(seen.values())[:28]
+
+
 def test_a_run_that_is_all_labelled_has_nothing_to_audit(run, start):
     _, client = start(run, labels=TRUTH)
     assert "none is left to audit" in client.post("freeze").json()["error"]
