@@ -147,13 +147,9 @@ def test_a_box_a_click_and_lookalikes_by_pointer_and_by_keyboard(tab, run, start
     labels = saved_labels(tab, workbench)
     assert len(labels) == 2 and "r10_c11" in labels
 
-    for key in ("Escape", "Shift+M", "Shift+Enter", "ArrowRight"):
+    for key in ("Escape", "Shift+M", "Shift+Enter", "ArrowRight", "ArrowDown", "Shift+Enter"):
         tab.keyboard.press(key)
-    tab.wait_for_selector(".leaflet-pan-anim", state="detached")
-    tab.wait_for_timeout(400)
-    tab.keyboard.press("ArrowDown")
-    tab.wait_for_timeout(600)
-    tab.keyboard.press("Shift+Enter")
+        tab.wait_for_selector(".leaflet-pan-anim", state="detached")
     expect(tab.locator("#why")).to_contain_text("9 chips selected")
 
 
