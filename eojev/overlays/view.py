@@ -150,12 +150,7 @@ class RunView(ChipIndex):
             raise RunError(f"an audit needs the whole run, and {self.path} is unfinished; run its command again first")
 
     def reopened(self, moved_to: SourceLike | None = None) -> Reopened:
-        spec = self.manifest.source
-        if moved_to is not None:
-            spec = spec.with_inputs(moved_to)
-        elif self.inputs:
-            spec = spec.model_copy(update={"inputs": self.inputs})
-        return Reopened.of(self.manifest, spec, RunFolder(self.path))
+        return Reopened.of(self.manifest, RunFolder(self.path), moved_to, self.inputs)
 
     def in_memory(self) -> Self:
         """With its rows and features read, for work that comes back to them often."""

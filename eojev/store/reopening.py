@@ -9,6 +9,7 @@ from eojev.imagery.options import RenderOptions
 from eojev.imagery.rendering import Rendering
 from eojev.sources.base import Source
 from eojev.sources.chip import Chip
+from eojev.sources.inputs import Input, SourceLike
 from eojev.sources.kinds import open_source
 from eojev.sources.spec import SourceSpec
 from eojev.sources.views import views_of
@@ -27,8 +28,15 @@ class Reopened:
     is_rendered_alike: bool
 
     @classmethod
-    def of(cls, manifest: Manifest, spec: SourceSpec, folder: RunFolder) -> "Reopened":
-        """`spec` is the manifest's, with the imagery where it is now. That must be unchanged."""
+    def of(
+        cls, manifest: Manifest, folder: RunFolder, moved_to: SourceLike | None = None, inputs: tuple[Input, ...] = ()
+    ) -> "Reopened":
+        """The imagery must be unchanged. It is at `moved_to`, or else in `inputs`, or else where the manifest says."""
+        spec = manifest.source
+        if moved_to is not None:
+            spec = spec.with_inputs(moved_to)
+        elif inputs:
+            spec = spec.model_copy(update={"inputs": inputs})
         footprints = stored_vectors(spec.footprints, folder.footprints_file)
         spec = spec.model_copy(update={"footprints": footprints, "aoi": stored_vectors(spec.aoi, folder.aoi_file)})
         task = manifest.task

@@ -1,5 +1,6 @@
 """From the labels of an audit to a policy. It says nothing to the user, since a live audit calls it on every label."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,11 +75,14 @@ class Calibrator:
             cascade=run.cascade,
         )
 
-    def coverage_after(self, audit: Audit, more_labels: int, max_error: float, confidence: float) -> float:
-        """The share of the answers to expect accepted, if further labels look like these. Not for a number."""
+    def coverages_after(
+        self, audit: Audit, more_labels: Iterable[int], max_error: float, confidence: float
+    ) -> Iterator[tuple[int, float]]:
+        """Each count, and the share to expect accepted if that many more labels look like these. Not for a number."""
         tally = self._tally(audit)
-        certificate = tally and certify(projected(tally, more_labels), max_error, confidence)
-        return certificate.chips / len(audit.sample) if certificate else 0.0
+        for more in more_labels:
+            certificate = tally and certify(projected(tally, more), max_error, confidence)
+            yield more, certificate.chips / len(audit.sample) if certificate else 0.0
 
     @cached_property
     def _usable(self) -> pa.Table:

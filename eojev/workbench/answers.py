@@ -20,7 +20,7 @@ from eojev.store.table import option_numbers, positions_of
 RAMP_STEPS = 64
 FOR_AN_ANALYST, NOTHING = 256, 257
 
-ROW_COLUMNS = ["id", "chip", "status", "message", "digest", "valid_fraction", "options", "answer", "probabilities"]
+ROW_COLUMNS = ["id", "chip", "digest", "valid_fraction", "options", "answer", "probabilities"]
 ROW_COLUMNS += [*ANSWER_FIELDS, "accepted", "review_reason"]
 
 _versions = itertools.count(1)
@@ -41,14 +41,16 @@ class QuestionAnswers:
         self._view, self._name = view, name
         self._question = view.questions[name]
 
-    def row(self, chip: int) -> dict[str, Any] | None:
-        """None if the chip was not asked this question."""
-        position = self._position_of_chip[chip] if 0 <= chip < len(self._position_of_chip) else -1
-        return None if position < 0 else self._view.table.select(ROW_COLUMNS).slice(position, 1).to_pylist()[0]
+    def usable_row(self, chip: int) -> dict[str, Any] | None:
+        """None if the chip has no picture, or was not asked this question."""
+        if not self._has_usable(chip):
+            return None
+        (row,) = self._view.table.select(ROW_COLUMNS).slice(self._position_of_chip[chip], 1).to_pylist()
+        return row
 
     def options_of(self, chips: Sequence[int]) -> list[tuple[str, ...] | None]:
         """Of usable chips. None for one that has the run's own."""
-        if not all(0 <= chip < len(self.is_usable) and self.is_usable[chip] for chip in chips):
+        if not all(map(self._has_usable, chips)):
             raise InputError("only a chip that has a picture can be labelled")
         options = self._view.table["options"].take(self._position_of_chip[list(chips)]).to_pylist()
         return [tuple(own) if own else None for own in options]
@@ -108,6 +110,9 @@ class QuestionAnswers:
     @cached_property
     def _position_of_chip(self) -> np.ndarray:
         return self._by_chip(self._positions, -1)
+
+    def _has_usable(self, chip: int) -> bool:
+        return 0 <= chip < len(self.is_usable) and bool(self.is_usable[chip])
 
     def _column(self, name: str) -> pa.ChunkedArray:
         column = self._view.table[name]

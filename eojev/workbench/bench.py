@@ -3,11 +3,12 @@
 import contextlib
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
 from eojev.core.errors import DecisionError, InputError
-from eojev.labels.columns import PICKED_DRAW, RANDOM_DRAW
+from eojev.labels.columns import PICKED_DRAW, RANDOM_DRAW, with_labels
 from eojev.labels.matching import label_matcher
 from eojev.labels.writing import write_label_file
 from eojev.overlays.view import overlay
@@ -151,7 +152,10 @@ class Bench:
     def results(self) -> Results:
         """With the labels too, as `eojev apply` would give it."""
         view = self.settled_view()
-        return overlay(view, view.head, view.policy, table_of(self.ledger.labels()))
+        labels = table_of(self.ledger.labels())
+        if view is self.work.run:  # It came with labels laid over it, which these replace.
+            return overlay(view, view.head, view.policy, labels)
+        return replace(view, table=with_labels(view.table, labels), labels=labels)
 
     def mark_stored(self) -> None:
         """The run has the labels now, and undoing one here would not take it from there."""

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import threading
 
 import cachetools
@@ -149,7 +148,7 @@ def _draw_boxes(drawn: np.ndarray, boxes: np.ndarray, chips: np.ndarray) -> None
 def _draw_specks(drawn: np.ndarray, boxes: np.ndarray, chips: np.ndarray) -> None:
     """One pass over all of them for each pixel that the largest has."""
     left, top, right, bottom = _in_whole_pixels(boxes)
-    largest = math.ceil(max(np.max(right - left, initial=0), np.max(bottom - top, initial=0)))
+    largest = max(np.max(right - left, initial=0), np.max(bottom - top, initial=0))
     for down, across in itertools.product(range(largest), repeat=2):
         reaches = (left + across < right) & (top + down < bottom)
         drawn[top[reaches] + down, left[reaches] + across] = chips[reaches]

@@ -1,6 +1,5 @@
 """What the page asks about chips: which come next, their pictures, their lookalikes, and a grid of them."""
 
-import io
 from functools import cached_property
 from itertools import islice
 
@@ -21,7 +20,7 @@ from eojev.workbench.bench import Bench
 from eojev.workbench.chip_map import ChipMap
 from eojev.workbench.descriptions import describe_ask
 from eojev.workbench.layers import Layer, codes_of_chips
-from eojev.workbench.routing import UNCHANGING, Routes
+from eojev.workbench.routing import UNCHANGING, Routes, picture_response
 
 CHIPS_PROPOSED = 6
 CHIPS_IN_A_GRID = 48
@@ -78,9 +77,7 @@ class ChipRoutes:
             return Response(status_code=204)
         image = images[min(wanted.view, len(images) - 1)]
         image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-        file = io.BytesIO()
-        image.save(file, "png", compress_level=0)
-        return Response(file.getvalue(), media_type="image/png", headers=UNCHANGING)
+        return picture_response(image)
 
     def ask(self, asked: Asked) -> Json:
         ask = describe_ask(self._bench, asked.chip, asked.question)
@@ -110,7 +107,7 @@ class ChipRoutes:
             raise InputError("this chip has no features of images to compare")
         features = example.matrices[spec]
         chips, similarities = self._search_index.similarities(features, features[:0])
-        labelled = np.fromiter(work.ledger.labels_of(asked.question), int)
+        labelled = work.ledger.labelled_chips(asked.question)
         is_open = work.own[asked.question].is_usable[chips] & ~np.isin(chips, labelled)
         ranking = Ranking.of(chips[is_open], similarities[is_open], CHIPS_IN_A_GRID)
         return self._cells(ranking.chips, asked.question, None)
@@ -142,8 +139,7 @@ class ChipRoutes:
     def _usable_row(self, chip: int) -> Json:
         work = self._bench.work
         for question in work.questions:
-            row = work.own[question].row(chip)
-            if row and row["status"] == "ok":
+            if row := work.own[question].usable_row(chip):
                 return row
         raise InputError(f"the run has no picture of a chip {chip}")
 

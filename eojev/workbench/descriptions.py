@@ -27,7 +27,6 @@ def describe_run(bench: Bench) -> Json:
     return {
         "id": work.ledger.id,
         "title": run.title,
-        "chips": run.manifest.chips,
         "questions": questions,
         "cantTell": CANT_TELL,
         "doubtColours": _ramp(DOUBT_COLOURS),
@@ -63,8 +62,8 @@ def describe_status(bench: Bench, question: str) -> Json:
 def describe_ask(bench: Bench, chip: int, question: str) -> Json | None:
     """None if the chip has no picture, or was not asked that."""
     answers = bench.visible_answers()
-    row = (answers or bench.work.own)[question].row(chip)
-    if row is None or row["status"] != "ok":
+    row = (answers or bench.work.own)[question].usable_row(chip)
+    if row is None:
         return None
     label = bench.ledger.label_of(chip, question)
     return {

@@ -32,7 +32,7 @@ class Downloads:
     def describe(self) -> list[Json]:
         return [{"name": name, "title": download.title} for name, download in self._offered().items()]
 
-    def write(self, name: str) -> Path:
+    def write(self, name: str) -> None:
         download = self._offered().get(name)
         if download is None:
             raise NotNow(f"there is no {name} at this step")
@@ -42,7 +42,6 @@ class Downloads:
             path = Path(tempfile.mkdtemp(dir=self._scratch.path), name)
             download.write(path)
             self._written[name] = path
-        return path
 
     def written(self, name: str) -> Path:
         if name not in self._written or name not in self._offered():

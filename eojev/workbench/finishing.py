@@ -7,7 +7,7 @@ import numpy as np
 from eojev.labelling.cards import Json
 from eojev.labels.columns import UNCERTAIN_DRAW
 from eojev.overlays.policy import Policy
-from eojev.overlays.statements import percent
+from eojev.overlays.statements import guarantee, percent
 from eojev.overlays.view import RunView
 from eojev.workbench.answers import Answers
 from eojev.workbench.auditing import frozen_view
@@ -51,7 +51,7 @@ class Finishing(Stage):
             return {"verdict": verdict}
         answers = self._answers[question]
         not_accepted = answers.is_usable & ~answers.is_accepted
-        labelled = np.fromiter(self.ledger.labels_of(question), int)
+        labelled = self.ledger.labelled_chips(question)
         counts = {"accepted": answers.is_accepted, "notAccepted": not_accepted, "settled": not_accepted[labelled]}
         return {"verdict": verdict} | {name: int(np.count_nonzero(marks)) for name, marks in counts.items()}
 
@@ -62,11 +62,12 @@ def _verdict(view: RunView, question: str) -> Json:
     if policy is None or question not in policy.rules:
         return {"promise": None, "text": "No policy covers this question."}
     text = f"{question}: {policy.describe(question)}"
-    if not policy.rules[question].certified or policy.max_error is None:
+    if not policy.rules[question].certified or policy.max_error is None or policy.confidence is None:
         return {"promise": None, "text": text}
-    promise = policy.promise(question, view.table, view.manifest)
     if not policy.is_audited(question, view.table, view.manifest):
-        return {"promise": None, "text": f"Not certified: {promise}."}
+        return {"promise": None, "text": f"Not certified: {policy.promise(question, view.table, view.manifest)}."}
     if view.questions[question].number:
         promise = f"on average, at most {percent(policy.max_error)} of the intervals miss"
+    else:
+        promise = guarantee(policy.max_error, policy.confidence)
     return {"promise": promise, "text": text}

@@ -1,6 +1,5 @@
 """The run's imagery as map tiles, rendered as the model saw it."""
 
-import io
 import threading
 
 import cachetools
@@ -29,7 +28,7 @@ class ImageryTiles:
         self._overviews: cachetools.LRUCache = cachetools.LRUCache(OVERVIEWS_KEPT)
         self._being_made = threading.Condition()
 
-    def png(self, sheet: int, view: int, zoom: int, column: int, row: int) -> bytes:
+    def tile(self, sheet: int, view: int, zoom: int, column: int, row: int) -> Image.Image:
         """Clear where there is no data. Of scenes that overlap, the first shows, as in a mosaic."""
         grid = self._plane.tile(zoom, column, row)
         rgba = np.zeros((TILE, TILE, 4), np.uint8)
@@ -37,9 +36,7 @@ class ImageryTiles:
             is_clear = rgba[..., 3:] == 0
             if self._sheets[scene] == sheet and is_clear.any():
                 np.copyto(rgba, self._read(scene, view, zoom, grid), where=is_clear)
-        file = io.BytesIO()
-        Image.fromarray(rgba).save(file, "png", compress_level=0)  # It only goes to this machine.
-        return file.getvalue()
+        return Image.fromarray(rgba)
 
     def _read(self, scene: int, view: int, zoom: int, grid: GeoBox) -> np.ndarray:
         """A file with no overviews of its own would be decoded whole, for each far view of it."""

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from eojev.labels.columns import LABELS, RANDOM_DRAW
@@ -60,6 +61,10 @@ class Ledger:
         with self.lock:
             return dict(self._labels[question])
 
+    def labelled_chips(self, question: str) -> np.ndarray:
+        with self.lock:
+            return np.fromiter(self._labels[question], int)
+
     def labels(self, *, audited: bool | None = None) -> list[Change]:
         """All of them, or just those that are or are not of the audit."""
         with self.lock:
@@ -90,10 +95,12 @@ class Ledger:
         self._set(entry.changes)
         self._follow_for_undo(entry)
         self.step = STEP_AFTER.get(entry.action, self.step)
-        if entry.action in ("freeze", "resume"):
-            self.is_resumed = entry.action == "resume"
-            self.audits += not self.is_resumed
-        if entry.action == "void":
+        if entry.action == "freeze":
+            self.audits += 1
+            self.is_resumed = False
+        elif entry.action == "resume":
+            self.is_resumed = True
+        elif entry.action == "void":
             self.voids += 1
             self.spent.update((change.chip, change.question) for change in entry.changes)
         self.target = entry.target or self.target

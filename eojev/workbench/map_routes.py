@@ -17,7 +17,7 @@ from eojev.workbench.descriptions import describe_ask
 from eojev.workbench.imagery_tiles import ImageryTiles
 from eojev.workbench.layers import Layer, codes_of_chips, tile_of_codes
 from eojev.workbench.plane import TILE, Plane
-from eojev.workbench.routing import UNCHANGING, Routes
+from eojev.workbench.routing import Routes, picture_response
 
 MOST_LABELS_MARKED = 3_000
 
@@ -91,8 +91,7 @@ class MapRoutes:
     def imagery(self, tile: ImageryTile) -> Response:
         if tile.view >= len(self._source.viewer.views):
             raise InputError(f"the run has no view {tile.view}")
-        png = self._imagery.png(tile.sheet, tile.view, tile.zoom, tile.column, tile.row)
-        return Response(png, media_type="image/png", headers=UNCHANGING)
+        return picture_response(self._imagery.tile(tile.sheet, tile.view, tile.zoom, tile.column, tile.row))
 
     def layer(self, tile: LayerTile) -> Response:
         """Empty while there are no answers to show."""

@@ -25,8 +25,7 @@ def meter_of(calibrator: "Calibrator", audit: "Audit", policy: Policy, target: T
         return _short_of_the_target(rule, target)
     if audit.answers.question.number:
         return _of_a_number(rule, target)
-    for more in LABELS_AHEAD:
-        coverage = calibrator.coverage_after(audit, more, target.max_error, target.confidence)
+    for more, coverage in calibrator.coverages_after(audit, LABELS_AHEAD, target.max_error, target.confidence):
         gain = (coverage - rule.coverage) / more
         # A further label must also save the analyst more than the one label that it costs.
         if gain >= WORTHWHILE_GAIN and gain * len(audit.sample) > 1:

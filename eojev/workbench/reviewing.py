@@ -124,10 +124,9 @@ def _opened(run: RunLike, source: SourceLike | None) -> tuple[Results, Reopened]
     else:
         folder = folder_of(run)
         manifest = folder.read_manifest()
-        spec = manifest.source if source is None else manifest.source.with_inputs(source)
         with ThreadPoolExecutor(1) as beside:  # For a large run, each of the two takes half a second.
             opening = beside.submit(open_run, run)
-            imagery = Reopened.of(manifest, spec, folder)
+            imagery = Reopened.of(manifest, folder, source)
         results = opening.result()
     return replace(results, inputs=imagery.source.spec.inputs), imagery
 

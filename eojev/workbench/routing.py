@@ -1,8 +1,10 @@
 """Turns plain functions into routes. A function's one parameter, if it has any, is a model of what it is sent."""
 
+import io
 from collections.abc import Callable, Collection
 from typing import Any, get_type_hints
 
+from PIL import Image
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -53,6 +55,12 @@ class Routes:
         if question is not None and question not in self._questions:
             raise InputError(unknown_name("question", question, self._questions))
         return sent
+
+
+def picture_response(image: Image.Image) -> Response:
+    file = io.BytesIO()
+    image.save(file, "png", compress_level=0)  # It only goes to this machine.
+    return Response(file.getvalue(), media_type="image/png", headers=UNCHANGING)
 
 
 def _status_of(error: Exception) -> int:

@@ -79,7 +79,7 @@ class Teaching(Stage):
 
     def _stock_diverse_chips(self) -> None:
         for question in self.work.questions:
-            labelled = np.fromiter(self.ledger.labels_of(question), int)
+            labelled = self.ledger.labelled_chips(question)
             in_stock = np.setdiff1d(self._diverse, labelled)
             if self._can_find_more and len(in_stock) < DIVERSE_IN_STOCK and self._wants_variety(question):
                 self._find_diverse_chips(question, np.union1d(labelled, self._diverse))

@@ -105,6 +105,7 @@ function showNothing() {
     : AT_THE_END[state.step];
   noteInPlaceOfCard(state.isExhausted ? atTheEnd : "Finding the next chip\u2026");
 }
+
 // From the map or a grid. `find` gives the chip, if there is one.
 export function pick(find) {
   return choosing(async () => {

@@ -68,7 +68,7 @@ export async function holding(change) {
   }
 }
 
-export const replenish = latestOnly(
+const replenish = latestOnly(
   async () => {
     const settledAt = isAllSent() ? performance.now() : 0;
     const question = state.question.name;
