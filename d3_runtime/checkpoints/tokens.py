@@ -1,11 +1,11 @@
 """Text to token ids, such that a user's text can never become a control token."""
 
 import functools
-from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
+from d3_runtime.checkpoints.tokenizer import read_tokenizer
 from d3_runtime.protocol.errors import CheckpointError, RequestError
 
 # No vocabulary has longer tokens, so text past a limit times this is refused without tokenizing it.
@@ -17,13 +17,13 @@ class Vocabulary:
     """A checkpoint's tokenizer, split in two: `control` for our own markers and `text` for everything else."""
 
     def __init__(self, checkpoint: Checkpoint, default_class: str) -> None:
-        loaded = _load_tokenizer(checkpoint, default_class)
+        loaded = read_tokenizer(checkpoint, default_class)
         self._name = checkpoint.name
-        self._control_ids: dict[str, int] = loaded.get_added_vocab()
+        self._control_ids = {token.content: id_ for id_, token in loaded.get_added_tokens_decoder().items()}
         # The same tokenizer without its added tokens. `split_special_tokens` would miss those not marked special.
-        self._plain = Tokenizer(loaded.backend_tokenizer.model)
+        self._plain = Tokenizer(loaded.model)
         for stage in ("normalizer", "pre_tokenizer"):
-            if (step := getattr(loaded.backend_tokenizer, stage)) is not None:
+            if (step := getattr(loaded, stage)) is not None:
                 setattr(self._plain, stage, step)
         # Every chip of a scene asks the same questions.
         self._remembered_ids = functools.lru_cache(maxsize=512)(self._ids)
@@ -61,23 +61,3 @@ def check_tokens(tokens: int, limit: int, question: str, other_way: str = "") ->
             f"question {name!r}: the prompt has {tokens:,} tokens and the limit is {limit:,}; "
             f"shorten the state or the options, or send fewer or smaller images{other_way}"
         )
-
-
-def _load_tokenizer(checkpoint: Checkpoint, default_class: str) -> Any:
-    """The class that the checkpoint names.
-
-    `AutoTokenizer` may pick another by the model's type, and which one depends on the version of transformers. Qwen's
-    two classes split Thai, Hindi and other text with combining marks differently.
-    """
-    from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
-
-    if not (checkpoint.folder / "vocab.json").exists():
-        checkpoint.path("tokenizer.json")
-    name = checkpoint.read_json("tokenizer_config.json", optional=True).get("tokenizer_class") or default_class
-    tokenizer_class = tokenizer_class_from_name(str(name))
-    if tokenizer_class is None:
-        raise CheckpointError(f"{checkpoint.name} has the tokenizer_class {name!r}, which transformers does not have")
-    try:
-        return tokenizer_class.from_pretrained(checkpoint.folder)
-    except Exception as error:  # The Rust tokenizer raises bare Exceptions.
-        raise CheckpointError(f"cannot read the tokenizer of {checkpoint.name}: {error}") from error

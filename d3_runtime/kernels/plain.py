@@ -6,7 +6,6 @@ from itertools import groupby
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.attention.bias import causal_lower_right
 
 from d3_runtime.kernels.int8 import Matrix
 from d3_runtime.kernels.rotation import Rotation
@@ -167,16 +166,27 @@ def attention(q: Tensor, k: Tensor, v: Tensor, queries: Segments, keys: Segments
     outputs, q_start, k_start = [], 0, 0
     for (q_length, k_length), run in groupby(zip(queries.lengths, keys.lengths, strict=True)):
         count = len(list(run))
+        is_square = q_length == k_length
         out = F.scaled_dot_product_attention(
             _as_batch(q, q_start, count, q_length),
             _as_batch(k, k_start, count, k_length),
             _as_batch(v, k_start, count, k_length),
-            attn_mask=causal_lower_right(q_length, k_length) if causal else None,
+            attn_mask=_causal_mask(q_length, k_length, q.device) if causal and not is_square else None,
+            is_causal=causal and is_square,
             enable_gqa=q.shape[1] != k.shape[1],
         )
         outputs.append(out.transpose(1, 2).flatten(0, 1))
         q_start, k_start = q_start + count * q_length, k_start + count * k_length
     return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+
+
+def _causal_mask(queries: int, keys: int, device: torch.device) -> Tensor:
+    if device.type == "cpu":
+        return torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries)
+    # This one lets a GPU use its fused kernels. It imports torch's compiler, which takes over a second.
+    from torch.nn.attention.bias import causal_lower_right
+
+    return causal_lower_right(queries, keys)
 
 
 def _as_batch(x: Tensor, start: int, count: int, length: int) -> Tensor:

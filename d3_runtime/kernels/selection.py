@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 Kernel = Callable[..., Any]
 Candidates = dict[str, list[Kernel]]  # for each operation, best first
 
+FOR_RECURRENT_MODELS = ("rms_norm", "gated_rms_norm", "sigmoid_gate", "causal_conv", "delta_rule")
 # FLA compiles or tunes these again as the tokens grow: at each doubling, or every 1,365 tokens at the least.
 TUNED_BY_LENGTH = ("rms_norm", "gated_rms_norm", "rotate")
 TUNING_STEP = 1024
@@ -46,7 +47,8 @@ class Kernels:
 def select_kernels(target: Target, shapes: Shapes, most_tokens: int) -> Kernels:
     """Kernels that are compiled, and tuned for passes of up to `most_tokens`, so that no request waits for that."""
     candidates = cpu_candidates(target) if target.on_cpu else cuda_candidates(target)
-    operations = _slowly(list(candidates), "Compiling kernels, once on this machine")
+    needed = [name for name in candidates if shapes.delta or name not in FOR_RECURRENT_MODELS]
+    operations = _slowly(needed, "Compiling kernels, once on this machine")
     chosen = {operation: first_sound(operation, candidates[operation], target, shapes) for operation in operations}
     kernels = Kernels(linear=select_linear(target), **chosen)
     if not (target.on_cpu or target.training):

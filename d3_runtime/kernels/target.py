@@ -46,5 +46,5 @@ class Shapes:
     hidden: int
     mlp: int
     attention: AttentionShape
-    delta: DeltaShape
+    delta: DeltaShape | None
     vision: AttentionShape

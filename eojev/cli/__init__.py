@@ -75,3 +75,5 @@ def main() -> None:
             raise
         fail(without_secrets(str(error)))
         sys.exit(1)
+    finally:
+        gc.freeze()  # Python would search all of torch's objects for garbage as it ends, which takes most of a second.

@@ -15,22 +15,23 @@ import torch
 from cachetools import LRUCache
 from PIL import Image
 from torch import Tensor
-from transformers import Idefics3Config
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.checkpoints.tokens import Vocabulary
-from d3_runtime.families.chat.network import new_network
+from d3_runtime.families.chat.config import ChatConfig
+from d3_runtime.families.chat.network import Network
 from d3_runtime.families.chat.openings import OpeningCache
 from d3_runtime.families.chat.prompt import Query, QueryWriter
 from d3_runtime.families.chat.tree import TokenTree
-from d3_runtime.kernels.selection import Kernels, select_linear
+from d3_runtime.kernels.selection import Kernels, select_kernels
 from d3_runtime.kernels.transfer import upload
 from d3_runtime.local.budget import TokenBudget, Work
-from d3_runtime.local.features import EncodedImage, mean_and_deviation, vision_features
+from d3_runtime.local.features import EncodedImage, vision_features
 from d3_runtime.local.model import LocalModel
+from d3_runtime.local.parts import Toolkit
 from d3_runtime.local.placement import Placement
 from d3_runtime.protocol.answer import Logits
-from d3_runtime.protocol.features import EARLY_BLOCKS, FAST_SIDE
+from d3_runtime.protocol.features import FAST_SIDE
 from d3_runtime.protocol.images import GREY, ImageReader, Picture
 from d3_runtime.protocol.request import Request
 from d3_runtime.protocol.stopping import IsWanted, while_wanted
@@ -50,11 +51,10 @@ class ChatModel(LocalModel):
     }
 
     def __init__(self, checkpoint: Checkpoint, placement: Placement, image_reader: ImageReader) -> None:
-        self.settings = Idefics3Config.from_dict(checkpoint.read_json("config.json"))
-        vision = self.settings.vision_config
-        tokens_per_side = vision.image_size // vision.patch_size // self.settings.scale_factor
+        self.settings = checkpoint.read_settings("config.json", ChatConfig)
         vocabulary = Vocabulary(checkpoint, default_class="GPT2Tokenizer")
-        self.writer = QueryWriter(vocabulary, tokens_per_side**2, self.settings.text_config.max_position_embeddings)
+        context = self.settings.text_config.max_position_embeddings
+        self.writer = QueryWriter(vocabulary, self.settings.tokens_per_image, context)
         super().__init__(checkpoint, placement, image_reader)
         log.warning("%s is a general chat model, not EO-Jev. Its answers are weak and uncalibrated.", self.name)
 
@@ -127,14 +127,11 @@ class ChatModel(LocalModel):
         order = np.concatenate([old, new])
         sees = torch.from_numpy(tree.visibility()[np.ix_(new, order)]).to(self.device)
         past = openings.past(known) if openings else None
-        # By position, since transformers renames its cache argument within version 5.
-        inputs = (None, sees[None, None], sees.sum(1)[None] - 1, past, x[new][None])
-        with self._mixed_precision():
-            hidden = self.network.model.text_model(*inputs, use_cache=past is not None).last_hidden_state[0]
+        hidden, keys_and_values = self.network.model.text_model(x[new], sees, past)
         place = torch.from_numpy(np.argsort(order)).to(self.device)
         for key, opening in tree.openings.items():
             if openings and key not in known:
-                openings.keep(key, past, place[opening])
+                openings.keep(key, keys_and_values, place[opening])
         nodes, tokens, replies = torch.tensor(tree.predictions, device=self.device).T
         predictors, predictor_of_token = nodes.unique(return_inverse=True)
         log_probabilities = self.network.lm_head(hidden[place[predictors] - len(old)]).log_softmax(-1)
@@ -149,29 +146,17 @@ class ChatModel(LocalModel):
         return pixels / 127.5 - 1
 
     def _encode_images(self, pictures: Sequence[Picture]) -> Sequence[EncodedImage]:
-        tower = self.network.model.vision_model
+        backbone = self.network.model
         encoded: list[EncodedImage] = []
         # One image already fills a CPU, and its activations stay in the cache.
         for pixels in self.pixel_values(pictures).split(1 if self.placement.on_cpu else len(pictures)):
-            x = self._early_patches(pixels)
-            early = mean_and_deviation(x)
-            x = tower.post_layernorm(self._through(tower.encoder.layers[EARLY_BLOCKS:], x))
-            encoded += map(EncodedImage, self.network.model.connector(x), early, x.detach().mean(1))
+            patches, early = backbone.vision_model(pixels)
+            last = patches.detach().mean(1, dtype=torch.float32)
+            encoded += map(EncodedImage, backbone.connector(patches), early, last)
         return encoded
 
     def _fast_features(self, pictures: Sequence[Picture]) -> Tensor:
-        return mean_and_deviation(self._early_patches(self.pixel_values(pictures, FAST_SIDE)))
-
-    def _early_patches(self, pixels: Tensor) -> Tensor:
-        tower = self.network.model.vision_model
-        side = pixels.shape[-1] // tower.patch_size
-        x = tower.embeddings(pixels, torch.ones(len(pixels), side, side, dtype=torch.bool, device=self.device))
-        return self._through(tower.encoder.layers[:EARLY_BLOCKS], x)
-
-    def _through(self, layers: Iterable[torch.nn.Module], x: Tensor) -> Tensor:
-        for layer in layers:
-            x = layer(x, None)
-        return x
+        return self.network.model.vision_model.early_features(self.pixel_values(pictures, FAST_SIDE))
 
     def _image_tokens(self, picture: Picture) -> int:
         return self.writer.tokens_per_image
@@ -180,10 +165,12 @@ class ChatModel(LocalModel):
         return TokenBudget(CPU_TOKENS if placement.on_cpu else GPU_TOKENS)
 
     def _select_kernels(self, placement: Placement) -> Kernels:
-        return Kernels(linear=select_linear(placement))
+        if not placement.on_cpu:  # Torch's own are enough for so small a model, which then needs no extra.
+            return Kernels()
+        return select_kernels(placement, self.settings.shapes(), CPU_TOKENS)
 
-    def _new_network(self, placement: Placement, kernels: Kernels) -> torch.nn.Module:
-        return new_network(self.settings, placement, kernels.linear)
+    def _new_network(self, placement: Placement, kernels: Kernels) -> Network:
+        return Network(Toolkit(kernels, placement.dtype), self.settings)
 
 
 def _work(query: Query, request_number: int | None, is_wanted: IsWanted) -> Work[Query]:

@@ -6,13 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from d3_runtime.families.hybrid.config import TextConfig
-from d3_runtime.families.hybrid.layers import DecoderLayer
+from d3_runtime.families.hybrid.layers import DecoderLayer, OffsetRMSNorm
 from d3_runtime.families.hybrid.layout import Layout, take
 from d3_runtime.families.hybrid.packing import Pack
-from d3_runtime.families.hybrid.parts import RMSNorm, Toolkit
 from d3_runtime.kernels.rotation import Rotation
-from d3_runtime.kernels.selection import Kernels
 from d3_runtime.kernels.transfer import upload
+from d3_runtime.local.parts import Toolkit
 from d3_runtime.protocol.stopping import stop_if_unwanted
 
 
@@ -22,8 +21,7 @@ class Decoder(nn.Module):
         self.dtype = toolkit.dtype
         self.embed_tokens = nn.Embedding.from_pretrained(torch.empty(config.vocab_size, config.hidden_size))
         self.layers = nn.ModuleList(DecoderLayer(toolkit, config, kind) for kind in config.layer_types)
-        # In plain torch, since it alone gives float32, and only a row for each prompt.
-        self.norm = RMSNorm(Kernels(), config.hidden_size, config.rms_norm_eps)
+        self.norm = OffsetRMSNorm.in_plain_torch(config.hidden_size, config.rms_norm_eps)
         # The first layer that could let a request's common prefix look ahead at the question.
         self.fork_depth = [*config.layer_types[:-1], "full_attention"].index("full_attention")
 

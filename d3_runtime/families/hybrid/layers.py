@@ -1,27 +1,27 @@
 """One Qwen3.5 decoder layer, on [tokens, hidden]. Attribute names are those of the published weights."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor, nn
 
 from d3_runtime.families.hybrid.config import TextConfig
 from d3_runtime.families.hybrid.layout import Layout, take
-from d3_runtime.families.hybrid.parts import GatedRMSNorm, Paired, RMSNorm, Toolkit
 from d3_runtime.kernels.rotation import Rotation
+from d3_runtime.local.parts import GatedMLP, Norm, Paired, RMSNorm, Toolkit
 
 
-class MLP(Paired):
-    PAIR = ("gate_proj", "up_proj")
+class OffsetRMSNorm(RMSNorm):
+    @cached_property
+    def scale(self) -> Tensor:
+        """Qwen3.5 stores the weight as an offset from 1."""
+        return 1 + self.weight.detach()
 
-    def __init__(self, toolkit: Toolkit, config: TextConfig) -> None:
-        super().__init__()
-        self.kernels = toolkit.kernels
-        self.gate_proj = toolkit.linear(config.hidden_size, config.intermediate_size)
-        self.up_proj = toolkit.linear(config.hidden_size, config.intermediate_size)
-        self.down_proj = toolkit.linear(config.intermediate_size, config.hidden_size)
 
-    def forward(self, x: Tensor) -> Tensor:
-        gate, up = self.both(x)
-        return self.down_proj(self.kernels.swiglu(gate, up))
+class GatedRMSNorm(Norm):
+    def forward(self, x: Tensor, gate: Tensor) -> Tensor:
+        # Unlike every other norm of the decoder, this one stores its scale as it is.
+        return self.kernels.gated_rms_norm(x, gate, self.weight, self.eps)
 
 
 class DeltaNet(Paired):
@@ -64,8 +64,8 @@ class Attention(Paired):
         self.k_proj = toolkit.linear(hidden, keys, bias)
         self.v_proj = toolkit.linear(hidden, keys, bias)
         self.o_proj = toolkit.linear(queries, hidden, bias)
-        self.q_norm = RMSNorm(self.kernels, self.size, config.rms_norm_eps)
-        self.k_norm = RMSNorm(self.kernels, self.size, config.rms_norm_eps)
+        self.q_norm = OffsetRMSNorm(self.kernels, self.size, config.rms_norm_eps)
+        self.k_norm = OffsetRMSNorm(self.kernels, self.size, config.rms_norm_eps)
 
     def forward(self, x: Tensor, layout: Layout, rotation: Rotation) -> Tensor:
         q, gate = self._queries(x, rotation)
@@ -104,9 +104,9 @@ class DecoderLayer(nn.Module):
             self.self_attn = Attention(toolkit, config)
         else:
             self.linear_attn = DeltaNet(toolkit, config)
-        self.mlp = MLP(toolkit, config)
-        self.input_layernorm = RMSNorm(toolkit.kernels, config.hidden_size, config.rms_norm_eps)
-        self.post_attention_layernorm = RMSNorm(toolkit.kernels, config.hidden_size, config.rms_norm_eps)
+        self.mlp = GatedMLP(toolkit, config.hidden_size, config.intermediate_size)
+        self.input_layernorm = OffsetRMSNorm(toolkit.kernels, config.hidden_size, config.rms_norm_eps)
+        self.post_attention_layernorm = OffsetRMSNorm(toolkit.kernels, config.hidden_size, config.rms_norm_eps)
 
     def forward(self, x: Tensor, residual: Tensor, layout: Layout, rotation: Rotation) -> tuple[Tensor, Tensor]:
         x, residual = self.input_layernorm.of_sum(x, residual)

@@ -16,13 +16,13 @@ from d3_runtime.checkpoints.tokens import Vocabulary
 from d3_runtime.families.hybrid.config import BackboneConfig, DecisionConfig
 from d3_runtime.families.hybrid.network import Network
 from d3_runtime.families.hybrid.packing import Pack, Packer
-from d3_runtime.families.hybrid.parts import Toolkit
 from d3_runtime.families.hybrid.pixels import Patcher
 from d3_runtime.families.hybrid.prompt import Prompt, PromptWriter
 from d3_runtime.kernels.selection import Kernels, select_kernels
 from d3_runtime.local.budget import TokenBudget, Work
 from d3_runtime.local.features import EncodedImage, vision_features
 from d3_runtime.local.model import LocalModel
+from d3_runtime.local.parts import Toolkit
 from d3_runtime.local.placement import Placement
 from d3_runtime.protocol.answer import Logits
 from d3_runtime.protocol.errors import CheckpointError

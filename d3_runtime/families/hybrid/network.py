@@ -7,8 +7,8 @@ from torch import nn
 
 from d3_runtime.families.hybrid.config import BackboneConfig, DecisionConfig
 from d3_runtime.families.hybrid.decoder import Decoder
-from d3_runtime.families.hybrid.parts import Paired, Toolkit
 from d3_runtime.families.hybrid.vision import VisionTower
+from d3_runtime.local.parts import Paired, Toolkit
 from d3_runtime.protocol.questions import MAX_OPTIONS
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
-from torchvision.transforms.v2 import functional as vision
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.families.hybrid.config import PixelConfig, VisionConfig
@@ -69,9 +69,10 @@ class Patcher:
     def _cut(self, picture: Picture, token_grid: tuple[int, int]) -> Tensor:
         """[patches, 3, patch x patch] uint8, with the patches of each token next to each other."""
         rows, columns = token_grid
-        size = [rows * self.token_side, columns * self.token_side]
-        image = torch.from_numpy(picture.pixels).permute(2, 0, 1)
-        image = vision.resize(image, size, vision.InterpolationMode.BICUBIC, antialias=True)
+        size = (rows * self.token_side, columns * self.token_side)
+        image = torch.from_numpy(picture.pixels)[None].permute(0, 3, 1, 2)
+        if image.shape[2:] != size:  # As the stock processor does through torchvision, whose import takes a second.
+            image = F.interpolate(image, size, mode="bicubic", antialias=True)
         merge, patch = self.config.spatial_merge_size, self.config.patch_size
         blocks = image.reshape(3, rows, merge, patch, columns, merge, patch)
         return blocks.permute(1, 4, 2, 5, 0, 3, 6).reshape(-1, 3, patch * patch)

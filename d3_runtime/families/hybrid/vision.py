@@ -10,11 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from d3_runtime.families.hybrid.config import VisionConfig
-from d3_runtime.families.hybrid.parts import LayerNorm, Toolkit
-from d3_runtime.families.hybrid.rotary import frequencies
 from d3_runtime.kernels.rotation import Rotation
 from d3_runtime.kernels.segments import Segments
 from d3_runtime.local.features import EncodedImage, mean_and_deviation
+from d3_runtime.local.parts import LayerNorm, Toolkit, rotary_frequencies
 from d3_runtime.protocol.features import EARLY_BLOCKS
 from d3_runtime.protocol.stopping import stop_if_unwanted
 
@@ -73,11 +72,8 @@ class VisionTower(nn.Module):
     def __init__(self, toolkit: Toolkit, config: VisionConfig) -> None:
         super().__init__()
         self.config = config
-        # A convolution whose kernel equals its stride is a matrix product. Only its stored shape differs.
         patch = (config.in_channels, config.temporal_patch_size, config.patch_size, config.patch_size)
-        projection = toolkit.linear(math.prod(patch), config.hidden_size, bias=True)
-        projection.weight = nn.Parameter(torch.empty(config.hidden_size, *patch))
-        self.patch_embed = nn.ModuleDict({"proj": projection})
+        self.patch_embed = nn.ModuleDict({"proj": toolkit.patch_projection(patch, config.hidden_size)})
         self.pos_embed = nn.Embedding.from_pretrained(torch.empty(config.num_position_embeddings, config.hidden_size))
         self.blocks = nn.ModuleList(VisionBlock(toolkit, config) for _ in range(config.depth))
         self.merger = Merger(toolkit, config)
@@ -118,7 +114,8 @@ class VisionTower(nn.Module):
         square = table.view(1, side, side, -1).permute(0, 3, 1, 2)
         learned = F.interpolate(square, size, mode="bilinear", align_corners=True)[0].permute(1, 2, 0)
         places = torch.cartesian_prod(*(torch.arange(count, device=table.device) for count in size))
-        per_axis = frequencies(config.attention.rotary_pairs // 2, config.rope_parameters.rope_theta, table.device)
+        theta = config.rope_parameters.rope_theta
+        per_axis = rotary_frequencies(config.attention.rotary_pairs // 2, theta, table.device)
         angles = in_token_order(places[..., None] * per_axis)
         # Values turn by zero. One launch then turns a projection's whole output where it lies, with no copy.
         return in_token_order(learned), torch.stack([angles, angles, torch.zeros_like(angles)], dim=1).flatten(0, 1)

@@ -48,7 +48,7 @@ def test_one_vision_pass_an_image_and_one_prefix_a_request(smolvlm):
     network = smolvlm.network.model
     with (
         network.vision_model.embeddings.register_forward_pre_hook(lambda _, xs: images.append(len(xs[0]))),
-        network.text_model.norm.register_forward_pre_hook(lambda _, xs: tokens.append(xs[0].shape[1])),
+        network.text_model.norm.register_forward_pre_hook(lambda _, xs: tokens.append(len(xs[0]))),
     ):
         response = smolvlm.system_one(**request(images=[picture(64, 64, 11)]))
     assert images == [1]
@@ -62,7 +62,7 @@ def test_a_later_question_starts_from_the_images_tokens_with_the_same_answer(smo
     smolvlm.forget()
     smolvlm.system_one(**request(images=[seen], questions={"q": QUESTIONS["car"]}))
     tokens = []
-    with smolvlm.network.model.text_model.norm.register_forward_pre_hook(lambda _, xs: tokens.append(xs[0].shape[1])):
+    with smolvlm.network.model.text_model.norm.register_forward_pre_hook(lambda _, xs: tokens.append(len(xs[0]))):
         cached = smolvlm.decide(cases)
         with torch.no_grad():
             plain = smolvlm.training_logits([parse_request(case) for case in cases])

@@ -1,9 +1,9 @@
-"""The small modules that the decoder and the vision tower are made of. Attribute names are those of the weights."""
+"""The small modules that the families' networks are made of. Attribute names are those of the weights."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +22,12 @@ class Toolkit:
     def linear(self, inputs: int, outputs: int, bias: bool = False) -> Linear:
         return Linear(self.kernels.linear, self.dtype, inputs, outputs, bias)
 
+    def patch_projection(self, patch: Sequence[int], outputs: int) -> Linear:
+        """A convolution whose kernel equals its stride is a matrix product. Only its stored shape differs."""
+        projection = self.linear(math.prod(patch), outputs, bias=True)
+        projection.weight = nn.Parameter(torch.empty(outputs, *patch))
+        return projection
+
 
 class Norm(nn.Module):
     def __init__(self, kernels: Kernels, size: int, eps: float) -> None:
@@ -32,10 +38,14 @@ class Norm(nn.Module):
 
 
 class RMSNorm(Norm):
-    @cached_property
+    @classmethod
+    def in_plain_torch(cls, size: int, eps: float) -> Self:
+        """For a decoder's last norm, which alone gives float32."""
+        return cls(Kernels(), size, eps)
+
+    @property
     def scale(self) -> Tensor:
-        """The weight is stored as an offset from 1."""
-        return 1 + self.weight.detach()
+        return self.weight
 
     def forward(self, x: Tensor) -> Tensor:
         return self.kernels.rms_norm(x, self.scale, self.eps)
@@ -45,15 +55,9 @@ class RMSNorm(Norm):
         return self.kernels.add_rms_norm(x, residual, self.scale, self.eps)
 
 
-class GatedRMSNorm(Norm):
-    def forward(self, x: Tensor, gate: Tensor) -> Tensor:
-        # Unlike every other norm of the decoder, this one stores its scale as it is.
-        return self.kernels.gated_rms_norm(x, gate, self.weight, self.eps)
-
-
 class LayerNorm(Norm):
-    def __init__(self, kernels: Kernels, size: int) -> None:
-        super().__init__(kernels, size, eps=1e-6)
+    def __init__(self, kernels: Kernels, size: int, eps: float = 1e-6) -> None:
+        super().__init__(kernels, size, eps)
         self.bias = nn.Parameter(torch.empty(size))
 
     def of_sum(self, x: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,3 +83,22 @@ class Paired(nn.Module):
         if self.stacked is None:
             return [getattr(self, name)(x) for name in self.PAIR]
         return torch.bmm(x.expand(2, -1, -1), self.stacked.mT).unbind()
+
+
+class GatedMLP(Paired):
+    PAIR = ("gate_proj", "up_proj")
+
+    def __init__(self, toolkit: Toolkit, width: int, inner: int) -> None:
+        super().__init__()
+        self.kernels = toolkit.kernels
+        self.gate_proj = toolkit.linear(width, inner)
+        self.up_proj = toolkit.linear(width, inner)
+        self.down_proj = toolkit.linear(inner, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        gate, up = self.both(x)
+        return self.down_proj(self.kernels.swiglu(gate, up))
+
+
+def rotary_frequencies(pairs: int, theta: float, device: torch.device) -> Tensor:
+    return 1.0 / theta ** (torch.arange(pairs, dtype=torch.float32, device=device) / pairs)
