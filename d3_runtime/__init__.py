@@ -6,7 +6,7 @@ Importing this package does not import torch; `load` does.
 import lazy_loader
 
 from d3_runtime.loading import connect, load, load_encoder, register
-from d3_runtime.protocol.allocator import release_freed_memory
+from d3_runtime.protocol.allocator import keep_freed_memory, release_freed_memory
 from d3_runtime.protocol.answer import Answer, Logits, Response, distribution, make_answer, top_option
 from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.chunks import chunks_under
@@ -71,6 +71,7 @@ __all__ = [
     "explain",
     "fetch_bytes",
     "import_server",
+    "keep_freed_memory",
     "keep_secrets_out_of",
     "load",
     "load_encoder",

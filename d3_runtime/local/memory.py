@@ -7,7 +7,6 @@ import torch
 
 CONTROL_GROUPS = Path("/sys/fs/cgroup")
 OWN_GROUPS = Path("/proc/self/cgroup")
-LARGEST_BLOCK_KEPT = 31 * 2**20
 
 
 def free_bytes(device: torch.device) -> int:
@@ -26,14 +25,6 @@ def spare_bytes(device: torch.device) -> int:
     cores = psutil.cpu_count(logical=False) or 1
     share = 1 if device.type == "cuda" else min(1, torch.get_num_threads() / cores)
     return int(free_bytes(device) * share / 2)
-
-
-def keep_activations_paged_in() -> None:
-    """glibc hands freed memory back unless it has seen a larger block freed, and every pass then pages it in anew.
-
-    That takes a sixth of a small encoder's time. Freeing the largest block that glibc learns from stops it.
-    """
-    torch.empty(LARGEST_BLOCK_KEPT, dtype=torch.uint8)
 
 
 def _group_limits() -> list[int]:

@@ -14,7 +14,6 @@ from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.kernels.cpu import products
 from d3_runtime.kernels.linear import Linear
 from d3_runtime.kernels.selection import select_linear
-from d3_runtime.local.memory import keep_activations_paged_in
 from d3_runtime.local.placement import Placement
 from d3_runtime.protocol.errors import CheckpointError
 
@@ -47,7 +46,6 @@ def load_network(checkpoint: Checkpoint, config: Any, placement: Placement) -> A
         for name, child in module.named_children():
             if type(child) is nn.Linear:
                 setattr(module, name, _our_linear(child, placement))
-    keep_activations_paged_in()
     return network
 
 

@@ -17,6 +17,7 @@ from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.kernels.cpu.threads import sleeping_waits
 from d3_runtime.local.budget import TokenBudget, is_out_of_memory
 from d3_runtime.local.placement import Placement
+from d3_runtime.protocol.allocator import keep_freed_memory
 from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.errors import CheckpointError
 
@@ -126,6 +127,7 @@ class Resident(ABC):
             if not is_out_of_memory(error):
                 raise
             raise CheckpointError(f"the weights of {name} do not fit in the memory of {placement.device}") from None
+        keep_freed_memory()
         self.placement = placement
         self.arithmetic = placement.arithmetic
         self.budget = self._new_budget(placement)

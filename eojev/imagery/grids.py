@@ -47,7 +47,7 @@ def rounded(fitted: Affine) -> Affine:
 
 def window(grid: GeoBox, col: int, row: int, width: int, height: int) -> GeoBox:
     """May reach past the edges."""
-    return grid.translate_pix(col, row).crop((height, width))
+    return GeoBox((height, width), grid.transform @ Affine.translation(col, row), grid.crs)
 
 
 def pixel_bounds(grid: GeoBox, bounds: Bounds) -> tuple[int, int, int, int]:

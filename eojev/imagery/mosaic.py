@@ -1,7 +1,7 @@
 """Several scenes as one, and the grid that they share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -60,6 +60,10 @@ class Mosaic(Scene):
             if valid.all():
                 break
         return pixels, valid
+
+    def is_stored_on(self, grid: GeoBox, bands: Iterable[Band]) -> bool:
+        """`bands` are the first part's. The others count with all of theirs."""
+        return all(part.is_stored_on(grid, [*part.shown, *part.measured.values()]) for part in self._touching(grid))
 
     def measurements(self, grid: GeoBox) -> np.ndarray:
         """A part with other bands than the first has none to give."""

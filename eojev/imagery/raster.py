@@ -92,19 +92,28 @@ class Raster(ABC):
 
     def read(self, bands: Sequence[int], grid: GeoBox, masking: Masking = MEASUREMENTS) -> np.ndarray:
         """[bands, height, width] on `grid`."""
-        out = np.full((len(bands), grid.height, grid.width), np.nan, np.float32)
+        shape = (len(bands), *grid.shape.yx)
         corner = self._corner_of(grid)
         if corner is None:
+            out = np.full(shape, np.nan, np.float32)
             self._warp_into(out, bands, grid, masking)
             return out
         col, row = corner
         left, right = max(col, 0), min(col + grid.width, self.header.grid.width)
         top, bottom = max(row, 0), min(row + grid.height, self.header.grid.height)
-        if left < right and top < bottom:
-            window = Window(left, top, right - left, bottom - top)
-            values = self._masked(bands, window, (window.height, window.width), masking)
-            out[:, top - row : bottom - row, left - col : right - col] = values
+        if left >= right or top >= bottom:
+            return np.full(shape, np.nan, np.float32)
+        window = Window(left, top, right - left, bottom - top)
+        values = self._masked(bands, window, (window.height, window.width), masking)
+        if values.shape == shape:
+            return values
+        out = np.full(shape, np.nan, np.float32)
+        out[:, top - row : bottom - row, left - col : right - col] = values
         return out
+
+    def is_stored_on(self, grid: GeoBox) -> bool:
+        """Whether that has the stored pixels. A pixel then reads the same in any window."""
+        return self._corner_of(grid) is not None
 
     def sample_windows(self, band: int, area: GeoBox | None, masking: Masking = MEASUREMENTS) -> list[np.ndarray]:
         """From all over `area`, or the whole raster, at a cost that does not grow with it."""
@@ -203,10 +212,10 @@ class Raster(ABC):
             return []
         header = self.header
         fills = {0: BLACK} if header.nodata is None else {}
-        may_have_another = (
-            header.is_lossy or (header.dtype == "uint8" and header.nodata) or stored.max() in self._whites
-        )
-        if rule is not FillRule.BLACK_BORDER and may_have_another:
+        if rule is FillRule.BLACK_BORDER:
+            return list(fills.values())
+        may_have_another = header.is_lossy or (header.dtype == "uint8" and header.nodata)
+        if may_have_another or tuple(bands) in self._fills or any((stored[0] == white).any() for white in self._whites):
             fills |= {fill.value: fill for fill in self.fills(bands)}
         return list(fills.values())
 

@@ -92,7 +92,8 @@ class Rendering(BaseModel):
         low, high = np.array(self.ranges, np.float32).T[..., None, None]
         values -= low
         values *= 255 / (high - low)
-        np.copyto(values, 0, where=~valid)
+        if not valid.all():
+            np.copyto(values, 0, where=~valid)
         levels = np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8)
         channels = list(levels) if len(levels) == 3 else [levels[0]] * 3
         return np.dstack(channels), valid

@@ -99,6 +99,10 @@ class Scene:
             pixels[rows], valid[rows] = self.rendering.colours(_values(self.shown, strip, masking), palette)
         return pixels, valid
 
+    def is_stored_on(self, grid: GeoBox, bands: Iterable[Band]) -> bool:
+        """Whether those bands need no resampling onto `grid`, so that a part of a window is as if read alone."""
+        return all(raster.is_stored_on(grid) for raster, _ in _by_raster(bands))
+
     def read_rgba(self, grid: GeoBox) -> np.ndarray:
         """[height, width, 4], clear where there is no data."""
         rgb, valid = self.read(grid)
@@ -126,7 +130,7 @@ class Scene:
 
     def band_statistics(self, grid: GeoBox) -> np.ndarray:
         """The mean and deviation of each measured band over `grid`."""
-        return mean_and_deviation(self.measurements(grid))
+        return mean_and_deviation(self.measurements(grid)).ravel()
 
     def clouds(self, grid: GeoBox) -> np.ndarray:
         """Where the product's own mask sees cloud or its shadow."""
@@ -160,7 +164,8 @@ def _by_raster(bands: Iterable[Band]) -> Iterator[tuple[Raster, list[int]]]:
 
 def _values(bands: Collection[Band], grid: GeoBox, masking: Masking) -> np.ndarray:
     """[bands, height, width], with NaN for no data."""
-    values = np.concatenate([raster.read(indices, grid, masking) for raster, indices in _by_raster(bands)])
+    parts = [raster.read(indices, grid, masking) for raster, indices in _by_raster(bands)]
+    values = parts[0] if len(parts) == 1 else np.concatenate(parts)
     for at, band in enumerate(bands):
         if band.calibration:
             values[at] = band.calibrated(values[at])

@@ -10,7 +10,7 @@ import shapely
 from odc.geo import CRS
 from odc.geo.geobox import GeoBox
 
-from d3_runtime import ImageError
+from d3_runtime import ImageError, chunks_under
 from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
 from eojev.imagery.scene import Scene
@@ -23,6 +23,8 @@ from eojev.sources.vectors import Vectors
 from eojev.sources.viewer import Viewer
 from eojev.tasks.questions import Questions
 from eojev.tasks.task import Task
+
+CHIPS_PER_READ = 8
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,17 @@ class Source(ABC):
     def read(self, index: int, band_statistics: bool = False) -> Chip:
         outline = self.outline(index)
         try:
-            chip = self._fill(outline, band_statistics)
+            return self._fill(outline, band_statistics).digested()
         except (ImageError, InputError) as error:
             return outline.failed(error)
-        return chip.with_digest() if chip.status == "ok" and chip.digest is None else chip
+
+    def neighbours_among(self, indices: Iterable[int]) -> Iterator[list[int]]:
+        """In order, in groups for one thread each. Neighbours share a file's blocks, and a thread decodes its own."""
+        return chunks_under(CHIPS_PER_READ, indices, lambda _: 1)
+
+    def read_together(self, indices: Sequence[int], band_statistics: bool = False) -> list[Chip]:
+        """The same chips as `read` gives. A source may get neighbours faster than one by one."""
+        return [self.read(index, band_statistics) for index in indices]
 
     def _new_chip(self, index: int, id: str) -> Chip:
         return Chip(index, id, self.task.state, self.task.questions)

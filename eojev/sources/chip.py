@@ -62,6 +62,10 @@ class Chip:
     def with_digest(self) -> "Chip":
         return replace(self, digest=int.from_bytes(self._content_hash()[:8], signed=True))
 
+    def digested(self) -> "Chip":
+        """With a digest, if it was read and has none yet."""
+        return self.with_digest() if self.status == "ok" and self.digest is None else self
+
     def _content_hash(self) -> bytes:
         """Starts with the SHA-256 of its pictures end to end, or else of its text. Stored heads depend on that."""
         if not self.pictures:

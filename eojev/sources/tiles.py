@@ -1,16 +1,22 @@
 """A regular grid of chips over scenes."""
 
+import bisect
+import contextlib
 import functools
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, groupby
 
 import numpy as np
 import rasterio.features
 import shapely
 from odc.geo.geobox import GeoBox
 
+from d3_runtime import ImageError
 from eojev.core.errors import InputError
 from eojev.imagery import grids
-from eojev.sources.base import SceneStack
+from eojev.sources.base import CHIPS_PER_READ, SceneStack
 from eojev.sources.chip import Chip
 from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import SourceSpec
@@ -21,6 +27,10 @@ from eojev.tasks.task import Task
 LARGEST_TILE = 4096
 MOST_TILES = 20_000_000
 PIXELS_CACHED = 1_500_000  # for each reading thread
+# Small tiles are read in larger groups, which share the cost of NumPy's calls.
+PIXELS_PER_READ, MOST_TILES_PER_READ = 512**2, 64
+MOST_PIXELS_TOGETHER = 2**20
+MOST_READ_PER_WANTED = 1.5  # pixels of the window around some tiles, for each of their own
 
 
 class TileSource(SceneSource):
@@ -33,18 +43,19 @@ class TileSource(SceneSource):
         covered = list(map(_where_both, self._areas, (stack.ground for stack in self.stacks)))
         self._refuse_too_many(covered)
         cells_of = functools.cache(Tiling.cells)  # All dates of a site have the same.
+        self._rows_together = list(map(_rows_per_block, self.tilings, self.stacks))
         self._cells = [
-            _in_reading_order(cells_of(tiling, area), tiling, stack)
-            for tiling, area, stack in zip(self.tilings, covered, self.stacks, strict=True)
+            _in_reading_order(cells_of(tiling, area), rows_together)
+            for tiling, area, rows_together in zip(self.tilings, covered, self._rows_together, strict=True)
         ]
-        self._starts = np.cumsum([0, *map(len, self._cells)])
+        self._starts = [0, *accumulate(map(len, self._cells))]
         if self.is_a_series:
             self.attributes = self._dates_of(np.repeat(np.arange(len(self.stacks)), np.diff(self._starts)))
         self._neighbours = functools.lru_cache(maxsize=16)(self._earlier_neighbours)
         self.chip_metres = grids.side_metres(self.tilings[0].grid, self.tilings[0].size)
 
     def __len__(self) -> int:
-        return int(self._starts[-1])
+        return self._starts[-1]
 
     def outline(self, index: int) -> Chip:
         scene, row, col = self._locate(index)
@@ -54,10 +65,46 @@ class TileSource(SceneSource):
         geometry = self._geometry_of(tiling.window_inside(row, col))
         return replace(chip, geometry=geometry, scene=scene, corner=tiling.corner(row, col))
 
+    def neighbours_among(self, indices: Iterable[int]) -> Iterator[list[int]]:
+        return (list(group) for _, group in groupby(indices, self._rectangle_of))
+
+    def _rectangle_of(self, index: int) -> tuple[int, int, int]:
+        """The tiles of a scene fall into rectangles, which follow the file's blocks where the sizes allow."""
+        scene, row, col = self._locate(index)
+        fitting = PIXELS_PER_READ // math.prod(self.tilings[scene].size)
+        tiles = min(MOST_TILES_PER_READ, max(CHIPS_PER_READ, fitting))
+        rows = min(tiles, self._rows_together[scene])
+        return scene, row // rows, col // (tiles // rows)
+
+    def read_together(self, indices: Sequence[int], band_statistics: bool = False) -> list[Chip]:
+        with contextlib.suppress(ImageError, InputError):  # One by one, only the tiles at fault will fail.
+            if looks := self._looks_together(indices, band_statistics):
+                outlines = map(self.outline, indices)
+                pairs = zip(outlines, looks, strict=True)
+                return [self._shown(chip, look, band_statistics).digested() for chip, look in pairs]
+        return super().read_together(indices, band_statistics)
+
+    def _looks_together(self, indices: Sequence[int], band_statistics: bool) -> list[Look] | None:
+        """From one window, if the tiles are neighbours in a scene that needs no resampling."""
+        scenes, rows, cols = zip(*map(self._locate, indices), strict=True)
+        tiling, stack = self.tilings[scenes[0]], self.stacks[scenes[0]]
+        around, parts = tiling.around(rows, cols)
+        most_pixels = min(MOST_PIXELS_TOGETHER, MOST_READ_PER_WANTED * len(indices) * math.prod(tiling.size))
+        if len(set(scenes)) > 1 or around.width * around.height > most_pixels:
+            return None
+        if not all(scene.is_stored_on(around, scene.shown) for scene in stack.scenes):
+            return None
+        windows = map(tiling.window, rows, cols)
+        return self.viewer.look_together(stack.scenes, around, list(zip(parts, windows, strict=True)), band_statistics)
+
     def _fill(self, chip: Chip, band_statistics: bool) -> Chip:
         scene, row, col = self._locate(chip.index)
+        look = Look.at(self.stacks[scene].scenes, self.tilings[scene].window(row, col))
+        return self._shown(chip, look, band_statistics)
+
+    def _shown(self, chip: Chip, look: Look, band_statistics: bool) -> Chip:
+        scene, row, col = self._locate(chip.index)
         tiling, area = self.tilings[scene], self._areas[scene]
-        look = Look.at(self.stacks[scene].scenes, tiling.window(row, col))
         counted = look.valid & tiling.own_pixels(row, col)
         if area is not None and area.area:
             counted &= _pixels_in(area, look.grid)
@@ -109,7 +156,7 @@ class TileSource(SceneSource):
             )
 
     def _locate(self, index: int) -> tuple[int, int, int]:
-        scene = int(np.searchsorted(self._starts, index, side="right")) - 1
+        scene = bisect.bisect_right(self._starts, index) - 1
         row, col = self._cells[scene][index - self._starts[scene]].tolist()
         return scene, row, col
 
@@ -141,10 +188,13 @@ def _tiling_of(stack: SceneStack, spec: SourceSpec) -> Tiling:
     return Tiling(stack.grid, size, stride)
 
 
-def _in_reading_order(cells: np.ndarray, tiling: Tiling, stack: SceneStack) -> np.ndarray:
+def _rows_per_block(tiling: Tiling, stack: SceneStack) -> int:
     """Finish each of the file's blocks before moving on, so that a small cache is enough to decode it once."""
     block_height, _ = stack.scenes[0].shown[0].raster.header.block_shape
     fits_the_cache = block_height * tiling.grid.width <= PIXELS_CACHED
-    rows_per_block = 1 if fits_the_cache else max(1, block_height // tiling.stride[DOWN])
+    return 1 if fits_the_cache else max(1, block_height // tiling.stride[DOWN])
+
+
+def _in_reading_order(cells: np.ndarray, rows_per_block: int) -> np.ndarray:
     rows, cols = cells.T
     return cells[np.lexsort((rows, cols, rows // rows_per_block))]

@@ -1,6 +1,7 @@
 """The arithmetic of a regular grid of tiles."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,18 @@ class Tiling:
     def window(self, row: int, col: int) -> GeoBox:
         top, left = self.corner(row, col)
         return grids.window(self.grid, left, top, *self.size)
+
+    def around(self, rows: Sequence[int], cols: Sequence[int]) -> tuple[GeoBox, list[tuple[slice, slice]]]:
+        """The smallest window that holds these tiles, and the pixels of each in it."""
+        width, height = self.size
+        top, left = self.corner(min(rows), min(cols))
+        last_top, last_left = self.corner(max(rows), max(cols))
+        window = grids.window(self.grid, left, top, last_left - left + width, last_top - top + height)
+        parts = []
+        for own_top, own_left in map(self.corner, rows, cols):
+            down, across = own_top - top, own_left - left
+            parts.append((slice(down, down + height), slice(across, across + width)))
+        return window, parts
 
     def window_inside(self, row: int, col: int) -> GeoBox:
         """The part of a tile that lies in the scene."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from odc.geo.geobox import GeoBox
@@ -14,13 +14,15 @@ from eojev.imagery import grids
 from eojev.imagery.mirror import mirrored_into_gaps
 from eojev.imagery.rendering import Rendering
 from eojev.imagery.scene import Scene
-from eojev.imagery.statistics import picture_statistics
+from eojev.imagery.statistics import Statistics, mean_and_deviation, picture_statistics, statistics_of_chips
 from eojev.imagery.whole import whole_picture
 from eojev.sources.chip import Chip
 from eojev.sources.spec import SourceSpec
 from eojev.sources.views import View
 from eojev.tasks.state import StateWriter
 from eojev.tasks.task import Task
+
+Part = tuple[slice, slice]  # rows and columns
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,17 @@ class Look:
     pictures: tuple[np.ndarray, ...]
     masks: tuple[np.ndarray, ...]  # where each picture is valid
     valid: np.ndarray  # where all are
+    statistics: Statistics = field(default_factory=dict)  # those that are known already
 
     @classmethod
     def at(cls, scenes: Sequence[Scene], grid: GeoBox) -> "Look":
         pictures, masks = zip(*(scene.read(grid) for scene in scenes), strict=True)
         return cls(scenes, grid, pictures, masks, np.logical_and.reduce(masks))
+
+    def part(self, pixels: Part, grid: GeoBox) -> "Look":
+        """`grid` is that of those pixels."""
+        pictures = tuple(np.ascontiguousarray(picture[pixels]) for picture in self.pictures)
+        return Look(self.scenes, grid, pictures, tuple(mask[pixels] for mask in self.masks), self.valid[pixels])
 
     def clouds(self) -> np.ndarray:
         """Where the mask of any view has cloud."""
@@ -97,16 +105,35 @@ class Viewer:
         if reason := self.why_skipped(look):
             return chip.without_data(reason)
 
-        features = picture_statistics(look.pictures, valid)
-        if band_statistics:
-            for feature, scene in self._measured(scenes).items():
-                if feature in self.band_features:
-                    features[feature] = scene.band_statistics(grid)
+        features = dict(look.statistics) or picture_statistics(look.pictures, valid)
+        for feature, scene in self._wanted(scenes, band_statistics).items():
+            if feature not in features:
+                features[feature] = scene.band_statistics(grid)
         chip = replace(chip, state=self.state_writer.write(chip.state, scenes, size), features=features)
         if self._spec.cuts_chips:
             chip = replace(chip, pictures=tuple(Picture.of(_squared(pixels)) for pixels in look.pictures))
             return chip if valid.all() or self._spec.pads_with_black else _filled_with_ground(chip, look, shift)
         return replace(chip, pictures=tuple(map(Picture.of, look.pictures)))
+
+    def look_together(
+        self, scenes: Sequence[Scene], around: GeoBox, parts: Sequence[tuple[Part, GeoBox]], band_statistics: bool
+    ) -> list[Look]:
+        """At parts of one size, with one read of the grid `around` them and one pass over it for their statistics."""
+        whole = Look.at(scenes, around)
+        looks = [whole.part(pixels, grid) for pixels, grid in parts]
+        shown = [at for at, look in enumerate(looks) if look.valid.any()]
+        if not shown:
+            return looks
+        statistics = statistics_of_chips([looks[at].pictures for at in shown], [looks[at].valid for at in shown])
+        for feature, scene in self._wanted(scenes, band_statistics).items():
+            if scene.is_stored_on(around, scene.measured.values()):
+                values = scene.measurements(around)
+                bands = np.concatenate([values[:, *parts[at][0]] for at in shown])
+                for own, moments in zip(statistics, mean_and_deviation(bands).reshape(len(shown), -1), strict=True):
+                    own[feature] = moments
+        for at, own in zip(shown, statistics, strict=True):
+            looks[at] = replace(looks[at], statistics=own)
+        return looks
 
     def why_skipped(self, look: Look) -> str | None:
         if not look.valid.any():
@@ -127,6 +154,10 @@ class Viewer:
                 features[feature] = np.concatenate([scene.band_statistics(scene.grid) for scene in alike])
         metres = grids.side_metres(scenes[0].grid, scenes[0].grid.shape.wh) if scenes else None
         return replace(chip, pictures=tuple(map(Picture.of, pictures)), features=features, metres=metres)
+
+    def _wanted(self, scenes: Sequence[Scene], band_statistics: bool) -> dict[FeatureSpec, Scene]:
+        measured = self._measured(scenes) if band_statistics else {}
+        return {feature: scene for feature, scene in measured.items() if feature in self.band_features}
 
     def _measured(self, scenes: Sequence[Scene]) -> dict[FeatureSpec, Scene]:
         """One scene of each source that has band statistics."""

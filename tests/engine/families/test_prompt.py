@@ -3,6 +3,7 @@ import pytest
 
 from d3_runtime import CheckpointError, ImageError, RequestError
 from d3_runtime.checkpoints.checkpoint import Checkpoint
+from d3_runtime.checkpoints.tokenizer import read_tokenizer, through_transformers
 from d3_runtime.checkpoints.tokens import Vocabulary
 from d3_runtime.protocol.images import Picture
 from d3_runtime.protocol.request import parse_request
@@ -32,6 +33,26 @@ def test_the_token_counts_of_the_model_card(model):
     from tests.support.card import QUESTIONS, STATE
 
     assert [len(tokens) for tokens in ids(model, request(STATE, [picture(256, 256)], QUESTIONS))] == [184, 196, 171]
+
+
+@pytest.mark.parametrize(("fixture", "class_name"), [("model", "Qwen2Tokenizer"), ("smolvlm", "GPT2Tokenizer")])
+def test_our_reading_of_a_tokenizer_is_that_of_transformers(request, fixture, class_name):
+    checkpoint = request.getfixturevalue(fixture).checkpoint
+    ours, stock = read_tokenizer(checkpoint, class_name), through_transformers(checkpoint, class_name)
+    rng = np.random.default_rng(0)
+    pieces = [
+        *"aZ09 \t\r\n'.,-<|>é\u0301ภาพ้่水🛰",
+        "'ll",
+        "  ",
+        "12345",
+        " water",
+        "Sentinel-2",
+        "<|im_start|>",
+        "<image>",
+    ]
+    for text in ("".join(rng.choice(pieces, 40)) for _ in range(200)):
+        own, theirs = (each.encode(text, add_special_tokens=False) for each in (ours, stock))
+        assert (own.ids, own.offsets) == (theirs.ids, theirs.offsets)
 
 
 def test_the_tokenizer_is_the_class_that_the_checkpoint_names(model, checkpoint, tmp_path):
