@@ -21,7 +21,7 @@ Writer = Callable[[RunView, Path], list[Path]]
 WRITERS = {
     ".parquet": "eojev.export.tables:write_geoparquet",
     ".gpkg": "eojev.export.vectors:write_geopackage",
-    ".geojson": "eojev.export.vectors:write_geojson",
+    ".geojson": "eojev.export.geojson:write_geojson",
     ".csv": "eojev.export.tables:write_csv",
     ".jsonl": "eojev.export.tables:write_json_lines",
     ".tif": "eojev.export.rasters:write_rasters",

@@ -1,22 +1,23 @@
 """Results as Parquet, CSV and JSON Lines."""
 
-import json
+import functools
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import shapely
+import pyarrow.compute as pc
 from odc.geo import CRS
 
 from eojev.core.names import distinct_names
 from eojev.core.spreadsheets import write_spreadsheet
+from eojev.export import json_text
+from eojev.export.corners import inner_points
 from eojev.export.wide import one_row_per_chip
 from eojev.imagery.projection import WGS84, is_on_earth, transformer
 from eojev.overlays.view import RunView
 from eojev.store.chip_keys import KEY_COLUMN
 from eojev.store.table import write_parquet
-
-ROWS_AT_ONCE = 20_000
+from eojev.tasks.questions import Questions
 
 
 def write_geoparquet(view: RunView, path: Path) -> list[Path]:
@@ -31,26 +32,42 @@ def write_csv(view: RunView, path: Path) -> list[Path]:
 
 def write_json_lines(view: RunView, path: Path) -> list[Path]:
     """One line for each chip and question, with its probabilities by option."""
-    keys_of = {name: question.keys for name, question in view.questions.items()}
-    encoder = json.JSONEncoder(ensure_ascii=False, default=str)
-    with path.open("w", encoding="utf-8") as file:
-        for rows in map(pa.table, view.table.to_batches(ROWS_AT_ONCE)):
-            chip_keys = view.keys_of(rows).texts()
-            rows = rows.rename_columns(distinct_names(rows.column_names, taken=[KEY_COLUMN]))
-            rows = rows.drop_columns("digest").append_column(KEY_COLUMN, chip_keys)
-            for row in _with_centres(rows, view.manifest.crs).to_pylist():
-                keys = row.pop("options") or keys_of[row["question"]]
-                if row["probabilities"]:
-                    row["probabilities"] = dict(zip(keys, row["probabilities"], strict=True))
-                file.write(encoder.encode(row) + "\n")
+    with path.open("wb") as file:
+        json_text.write_rows(file, json_text.in_batches(view.table), functools.partial(_json_lines, view))
     return [path]
+
+
+def _json_lines(view: RunView, rows: pa.Table) -> pa.Array:
+    chip_keys = view.keys_of(rows).texts()
+    rows = rows.rename_columns(distinct_names(rows.column_names, taken=[KEY_COLUMN]))
+    rows = rows.drop_columns("digest").append_column(KEY_COLUMN, chip_keys)
+    rows = _with_centres(rows, view.manifest.crs)
+    names = [name for name in rows.column_names if name != "options"]
+    texts = json_text.columns_of(rows.drop_columns(["options", "probabilities"]))
+    texts["probabilities"] = _by_option(rows, view.questions)
+    return json_text.joined(*json_text.members({name: texts[name] for name in names}), "\n")
+
+
+def _by_option(rows: pa.Table, questions: Questions) -> json_text.Texts:
+    """Each row's probabilities as an object, under its own options or else its question's."""
+    probabilities = rows["probabilities"].combine_chunks()
+    if probabilities.null_count == len(rows):
+        return json_text.NULL
+    wordings = [question.keys for question in questions.values()]
+    wording_of_row = pc.index_in(rows["question"], pa.array(questions)).fill_null(0).to_numpy().copy()
+    has_its_own = rows["options"].is_valid().to_numpy()
+    wording_of_row[has_its_own] = len(wordings) + np.arange(has_its_own.sum())
+    wordings += rows["options"].drop_null().to_pylist()
+    labels = pa.array([[json_text.of_value(key) for key in keys] for keys in wordings], pa.list_(pa.string()))
+    labels = labels.take(pa.array(wording_of_row, mask=probabilities.is_null().to_numpy(zero_copy_only=False)))
+    pairs = json_text.joined(labels.flatten(), ": ", json_text.of_column(probabilities.flatten()))
+    listed = pc.binary_join(pa.ListArray.from_arrays(labels.offsets, pairs, mask=labels.is_null()), ", ")
+    return json_text.joined("{", listed, "}").fill_null(json_text.NULL)
 
 
 def centres_of(geometry: pa.ChunkedArray, crs: str) -> dict[str, np.ndarray]:
     """The longitude and the latitude of each shape or, on a local grid, its x and y."""
-    # A point inside: the centroid of a shape split at the antimeridian would be on the other side of the world.
-    points = shapely.point_on_surface(shapely.from_wkb(geometry.to_numpy()))
-    xs, ys = shapely.get_x(points), shapely.get_y(points)
+    xs, ys = inner_points(geometry)
     if not is_on_earth(CRS(crs)):
         return {"x": xs, "y": ys}
     longitude, latitude = transformer(crs, WGS84).transform(xs, ys)

@@ -1,4 +1,4 @@
-"""Results as vector layers."""
+"""Results as vector layers, through GDAL."""
 
 from pathlib import Path
 
@@ -6,22 +6,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyogrio
 import shapely
-from odc.geo import CRS
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from eojev.core.errors import InputError
 from eojev.export.wide import one_row_per_chip
-from eojev.imagery.projection import is_on_earth
 from eojev.overlays.view import RunView
 
 WKB_TYPE_BYTES = 5
-GEOJSON_END = b"]\n}\n"
 CUT_SHORT = "it was cut short; is the disk full?"
 
 
 def write_geopackage(view: RunView, path: Path) -> list[Path]:
     # GDAL before 3.7.1 warns about any later version.
-    _write_layer(view, path, "GPKG", dataset_options={"VERSION": "1.3"})
+    write_layer(view, path, "GPKG", dataset_options={"VERSION": "1.3"})
     # GDAL does not report a failure while it closes a file, which is when it builds the index.
     try:
         info = pyogrio.read_info(path)
@@ -29,18 +26,6 @@ def write_geopackage(view: RunView, path: Path) -> list[Path]:
         raise OSError(CUT_SHORT) from None
     if info["features"] != view.chips_done or not info["capabilities"]["fast_spatial_filter"]:
         raise OSError(CUT_SHORT)
-    return [path]
-
-
-def write_geojson(view: RunView, path: Path) -> list[Path]:
-    if view.manifest.crs and not is_on_earth(CRS(view.manifest.crs)):
-        raise InputError("GeoJSON is in longitude and latitude, which this run's local CRS does not have; use .gpkg")
-    # RFC 7946 makes GDAL write WGS 84, and split at the antimeridian.
-    _write_layer(view, path, "GeoJSON", layer_options={"RFC7946": "YES", "COORDINATE_PRECISION": "9"})
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - len(GEOJSON_END)))
-        if file.read() != GEOJSON_END:
-            raise OSError(CUT_SHORT)
     return [path]
 
 
@@ -55,7 +40,7 @@ def hold_the_same(one: Path, other: Path) -> bool:
     return first.equals(second)
 
 
-def _write_layer(view: RunView, path: Path, driver: str, **options: dict[str, str]) -> None:
+def write_layer(view: RunView, path: Path, driver: str, **options: dict[str, str]) -> None:
     if not view.manifest.crs:
         raise InputError(
             f"this run has no geometry, so it cannot be a {path.suffix} file; use .csv, .jsonl or .parquet"
