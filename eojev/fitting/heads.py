@@ -75,7 +75,7 @@ def fit(
     binding = pool.binding(reports)
     head = Head(HeadDescription(binding=binding, features=list(dict.fromkeys(specs)), lessons=reports), heads)
     for labelled in taught:
-        if expected := expected_accuracy(head, labelled, held_out_of[labelled.name]):
+        if expected := expected_accuracy(head, labelled, inputs, held_out_of[labelled.name]):
             reports[labelled.name] = reports[labelled.name].with_expected_score(expected)
     return Head(head.description.model_copy(update={"lessons": reports}), heads)
 

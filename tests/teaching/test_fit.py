@@ -89,6 +89,22 @@ def test_the_score_follows_the_heads_accuracy_as_uncertain_labels_are_added(tmp_
     assert scores["head_on_labels"] < accuracy - 0.15
 
 
+@pytest.mark.parametrize("draw", [None, "uncertain"])
+def test_labels_of_one_kind_of_ground_promise_no_accuracy_for_another(tmp_path, draw):
+    """Only the dull upper half has labels, and the head is far surer of the vivid lower half."""
+    rng = np.random.default_rng(0)
+    colours = np.concatenate([rng.integers(100, 130, (5, 10, 3)), rng.choice([20, 240], (5, 10, 3))])
+    scene = write_raster(tmp_path / "scene.tif", patchwork(colours))
+    view = eojev.run(scene, TASK, model=ChannelModel(), tile=8)
+    labels = {}
+    for row, col in np.ndindex(5, 10):
+        is_red = colours[row, col, 0] + rng.normal(0, 6) > 115
+        labels[f"r{row}_c{col}"] = {"colour": "red" if is_red else "green", "draw": draw}
+    scores = fit(view, read_labels(labels, view), features=["colour"]).description.lessons["colour"].scores
+    assert list(scores) == ["head", "zero_shot", "colour"]
+    assert scores["head"] == scores["colour"]
+
+
 def test_overlapping_tiles_do_not_test_each_other_in_cross_validation():
     """The labels are noise at the scale of a tile, which only a neighbour that shares its pixels could tell."""
     x = np.repeat(np.random.default_rng(0).normal(size=(40, 200)), 3, axis=0)
