@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import stats
+from scipy.special import betaincinv, ndtri, stdtrit  # the quantiles of scipy.stats, which is slow to import
 
 BOOTSTRAP_DRAWS = 2_000
 MOST_BOOTSTRAPPED = 5_000  # Past this, Student's interval is as good.
@@ -12,8 +12,8 @@ MOST_BOOTSTRAPPED = 5_000  # Past this, Student's interval is as good.
 def share_interval(hits: float, count: float, confidence: float) -> tuple[float, float]:
     """Clopper and Pearson's, which never covers less than it says. The counts may be effective ones."""
     tail = (1 - confidence) / 2
-    low = stats.beta.ppf(tail, hits, count - hits + 1) if hits > 1e-9 else 0.0
-    high = stats.beta.ppf(1 - tail, hits + 1, count - hits) if count - hits > 1e-9 else 1.0
+    low = betaincinv(hits, count - hits + 1, tail) if hits > 1e-9 else 0.0
+    high = betaincinv(hits + 1, count - hits, 1 - tail) if count - hits > 1e-9 else 1.0
     return float(low), float(high)
 
 
@@ -24,7 +24,7 @@ def paired_interval(first: np.ndarray, second: np.ndarray, confidence: float) ->
     lost = (np.sum(second & ~first) + 1) / count
     difference = gained - lost
     standard_error = math.sqrt((gained + lost - difference**2) / count)
-    reach = stats.norm.ppf((1 + confidence) / 2) * standard_error
+    reach = ndtri((1 + confidence) / 2) * standard_error
     return float(max(-1, difference - reach)), float(min(1, difference + reach))
 
 
@@ -34,7 +34,7 @@ def mean_interval(values: np.ndarray, confidence: float) -> tuple[float, float]:
     if count < 2:
         return -math.inf, math.inf
     tails = [(1 - confidence) / 2, (1 + confidence) / 2]
-    low, high = stats.t.ppf(tails, count - 1)
+    low, high = stdtrit(count - 1, tails)
     if count <= MOST_BOOTSTRAPPED:
         draws = np.random.default_rng(0).choice(values, (BOOTSTRAP_DRAWS, count))
         errors = draws.std(1, ddof=1) / math.sqrt(count)

@@ -6,8 +6,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import comb
-from scipy.stats import binom, hypergeom, poisson
+from scipy.special import comb, pdtrc
 
 from eojev.core.errors import InputError
 from eojev.core.features import COLOUR
@@ -85,7 +84,10 @@ def repeats_places(rows: pa.Table, sample: np.ndarray, run: Manifest) -> bool:
     places = places_of(rows, run)
     pairs_in_the_run, pairs_drawn = (comb(np.bincount(each), 2).sum() for each in (places, places[sample]))
     expected = pairs_in_the_run * comb(sample.sum(), 2) / comb(len(sample), 2)
-    return bool(pairs_drawn and poisson.sf(pairs_drawn - 1, expected) < BEYOND_CHANCE)
+    if not pairs_drawn:
+        return False
+    chance_of_so_many = pdtrc(pairs_drawn - 1, expected)  # the upper tail of a Poisson distribution
+    return bool(chance_of_so_many < BEYOND_CHANCE)
 
 
 def _refuse_a_mined_sample(answers: Answers, sample: np.ndarray, head: LinearHead) -> None:
@@ -96,6 +98,8 @@ def _refuse_a_mined_sample(answers: Answers, sample: np.ndarray, head: LinearHea
     is_drawn = is_drawn_at_random(answers.trained)
     if not is_drawn.any() or sample.all() or not sample.any():
         return
+    from scipy.stats import binom, hypergeom  # It is slow to import, and most audits never get here.
+
     is_missed = np.isin(answers.trained["digest"].to_numpy(), head.missed)
     drawn, missed = is_drawn.sum(), np.count_nonzero(is_missed & is_drawn)
     labelled = answers.where(sample)
