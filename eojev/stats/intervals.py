@@ -17,19 +17,32 @@ def share_interval(hits: float, count: float, confidence: float) -> tuple[float,
     return float(low), float(high)
 
 
-def paired_interval(first: np.ndarray, second: np.ndarray, confidence: float) -> tuple[float, float]:
-    """For how much more often `first` is true than `second`, on the same chips (Bonett and Price)."""
-    count = len(first) + 2
-    gained = (np.sum(first & ~second) + 1) / count
-    lost = (np.sum(second & ~first) + 1) / count
+def worth_of_a_label(groups: np.ndarray) -> float:
+    """As a share of an independent one, if the labels of each group all tell the same (Kish)."""
+    return len(groups) / float(np.sum(np.bincount(groups) ** 2))
+
+
+def paired_interval(
+    first: np.ndarray, second: np.ndarray, confidence: float, worth: float = 1.0
+) -> tuple[float, float]:
+    """For how much more often `first` is true than `second`, on the same chips (Bonett and Price).
+
+    Each chip counts as `worth` of an independent one.
+    """
+    count = worth * len(first) + 2
+    gained = (worth * np.sum(first & ~second) + 1) / count
+    lost = (worth * np.sum(second & ~first) + 1) / count
     difference = gained - lost
     standard_error = math.sqrt((gained + lost - difference**2) / count)
     reach = ndtri((1 + confidence) / 2) * standard_error
     return float(max(-1, difference - reach)), float(min(1, difference + reach))
 
 
-def mean_interval(values: np.ndarray, confidence: float) -> tuple[float, float]:
-    """The wider of Student's and the bootstrap-t interval at each end. Skewed errors defeat Student's alone."""
+def mean_interval(values: np.ndarray, confidence: float, worth: float = 1.0) -> tuple[float, float]:
+    """The wider of Student's and the bootstrap-t interval at each end. Skewed errors defeat Student's alone.
+
+    Each value counts as `worth` of an independent one.
+    """
     count, mean = len(values), float(values.mean())
     if count < 2:
         return -math.inf, math.inf
@@ -42,5 +55,5 @@ def mean_interval(values: np.ndarray, confidence: float) -> tuple[float, float]:
         if varied.any():
             drawn = np.quantile((draws.mean(1) - mean)[varied] / errors[varied], tails)
             low, high = min(low, drawn[0]), max(high, drawn[1])
-    error = values.std(ddof=1) / math.sqrt(count)
+    error = values.std(ddof=1) / math.sqrt(worth * count)
     return float(mean - high * error), float(mean - low * error)

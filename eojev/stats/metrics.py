@@ -30,8 +30,9 @@ def reliability(sureness: np.ndarray, right: np.ndarray) -> Reliability:
     return Reliability(counts[used], mean_probability, accuracy)
 
 
-def accuracy_metrics(right: np.ndarray, truth: np.ndarray) -> Metrics:
-    low, high = share_interval(right.sum(), len(truth), CONFIDENCE)
+def accuracy_metrics(right: np.ndarray, truth: np.ndarray, worth: float) -> Metrics:
+    """For the interval, each label counts as `worth` of an independent one."""
+    low, high = share_interval(worth * right.sum(), worth * len(truth), CONFIDENCE)
     majority = np.bincount(truth).max() / len(truth)
     return {"accuracy": right.mean(), "accuracy_low": low, "accuracy_high": high, "majority_accuracy": majority}
 

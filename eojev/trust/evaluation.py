@@ -14,7 +14,10 @@ from eojev.labels.reading import LabelsLike, relabelled
 from eojev.overlays.view import RunView
 from eojev.results.opening import RunLike, open_run
 from eojev.sources.inputs import SourceLike
+from eojev.stats.intervals import worth_of_a_label
 from eojev.stats.metrics import Metrics
+from eojev.store.groups import places_of
+from eojev.store.manifest import Manifest
 from eojev.store.table import with_values
 from eojev.tasks.questions import question_changes
 from eojev.trust.answers import Answers
@@ -68,15 +71,14 @@ def evaluate(run: RunLike, labels: LabelsLike | None = None, *, other: RunLike |
         if not len(judged.rows):
             continue
         remarks = _remarks(labelled, judged)
-        if repeats_places(answers.rows, answers.is_labelled, results.manifest):
-            log.warning("%s: the labels are of the same places at several dates, so the interval is too narrow.", name)
         if labels is None and name in results.manifest.derived_labels:
             remarks["derived_labels"] = results.manifest.derived_labels[name]
-        comparison = {}
+        theirs = None
         if rival:
             judged, theirs = _paired(judged, results, rival)
-            comparison = compare(judged, theirs)
-        metrics[name] = measure(judged) | comparison | remarks
+        worth = _worth_of_a_label(answers, judged, results.manifest)
+        comparison = compare(judged, theirs, worth) if theirs else {}
+        metrics[name] = measure(judged, worth) | comparison | remarks
         findings.append(Findings(results, table, judged))
     if not metrics:
         reason = "all labels are on ground that trained the head" if trained_labels else "no answer has a label"
@@ -96,6 +98,14 @@ def _remarks(labelled: Answers, judged: Answers) -> Metrics:
             "%s: some labels were not drawn at random from this run, so these figures do not describe it.", judged.name
         )
     return {key: count for key, count in counts.items() if count}
+
+
+def _worth_of_a_label(answers: Answers, judged: Answers, run: Manifest) -> float:
+    """Less than 1 where the same places are labelled at several dates, since those mostly tell the same."""
+    if not repeats_places(answers.rows, answers.is_labelled, run):
+        return 1.0
+    log.info("%s: the labels are of the same places at several dates, so intervals count a place once.", judged.name)
+    return worth_of_a_label(places_of(judged.rows, run))
 
 
 def _paired(answers: Answers, view: RunView, rival: RunView) -> tuple[Answers, Answers]:

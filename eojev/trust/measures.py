@@ -11,24 +11,24 @@ from eojev.stats.metrics import CONFIDENCE, Metrics
 from eojev.trust.answers import Answers
 
 
-def measure(answers: Answers) -> Metrics:
-    """`answers` all have labels."""
+def measure(answers: Answers, worth: float) -> Metrics:
+    """`answers` all have labels. For the intervals, each counts as `worth` of an independent one."""
     with warnings.catch_warnings(action="ignore"):  # about metrics that one class or one label leaves undefined
-        found = _of_numbers(answers) if answers.question.number else _of_classes(answers)
+        found = _of_numbers(answers, worth) if answers.question.number else _of_classes(answers, worth)
     return _for_json({"labels": len(answers.rows)} | found)
 
 
-def compare(answers: Answers, others: Answers) -> Metrics:
+def compare(answers: Answers, others: Answers, worth: float) -> Metrics:
     """The same chips and labels, answered by two runs. Differences are the first less the other."""
     if answers.question.number:
         metric = "mae"
         own = np.abs(answers.column("value") - answers.truth())
         other = np.abs(others.column("value") - answers.truth())
-        low, high = mean_interval(own - other, CONFIDENCE)
+        low, high = mean_interval(own - other, CONFIDENCE, worth)
     else:
         metric = "accuracy"
         own, other = answers.is_right(), others.is_right()
-        low, high = paired_interval(own, other, CONFIDENCE)
+        low, high = paired_interval(own, other, CONFIDENCE, worth)
     found = {
         f"{metric}_other": other.mean(),
         f"{metric}_difference": own.mean() - other.mean(),
@@ -38,11 +38,11 @@ def compare(answers: Answers, others: Answers) -> Metrics:
     return _for_json(found)
 
 
-def _of_classes(answers: Answers) -> Metrics:
+def _of_classes(answers: Answers, worth: float) -> Metrics:
     probabilities, truth = answers.probabilities(), answers.true_options()
     predicted = probabilities.argmax(1)
     right = predicted == truth
-    found = metrics.accuracy_metrics(right, truth)
+    found = metrics.accuracy_metrics(right, truth, worth)
     if answers.shares_options:
         found |= metrics.macro_metrics(predicted, truth)
     found |= metrics.probability_metrics(probabilities, truth)
@@ -56,11 +56,11 @@ def _of_classes(answers: Answers) -> Metrics:
     return found
 
 
-def _of_numbers(answers: Answers) -> Metrics:
+def _of_numbers(answers: Answers, worth: float) -> Metrics:
     found = metrics.number_metrics(
         answers.column("value"), answers.column("low"), answers.column("high"), answers.truth()
     )
-    found |= metrics.accuracy_metrics(answers.is_right(), answers.true_options())
+    found |= metrics.accuracy_metrics(answers.is_right(), answers.true_options(), worth)
     return found | {"calibration": answers.listed("calibration")}
 
 

@@ -8,6 +8,7 @@ import eojev
 from d3_runtime import DecisionError
 from tests.support.commands import command
 from tests.support.models import COLOUR, TASK, ChannelModel
+from tests.support.scenes import patchwork, write_raster
 
 QUESTIONS = {
     "colour": COLOUR,
@@ -61,3 +62,19 @@ def test_one_label_gives_valid_json_and_none_a_clear_error(run):
     assert json.loads(json.dumps(eojev.evaluate(run, {"r0_c0": "red"}), allow_nan=False))["colour"]["labels"] == 1
     with pytest.raises(DecisionError, match="no answer has a label"):
         eojev.evaluate(run)
+
+
+def test_the_same_places_at_more_dates_do_not_narrow_the_intervals(tmp_path):
+    dates = ["2021-06-01", "2022-06-01", "2023-06-01"]
+    pixels = patchwork(np.random.default_rng(0).integers(10, 255, (6, 6, 3)))
+    scenes = [write_raster(tmp_path / f"{date}.tif", pixels) for date in dates]
+    results = eojev.run(scenes, TASK, model=ChannelModel(), tile=8)
+
+    def evaluated(dates):
+        labels = {f"{date}/r{row}_c{col}": "red" for date in dates for row, col in np.ndindex(2, 5)}
+        return eojev.evaluate(results, labels, other=results)["colour"]
+
+    once, thrice = evaluated(dates[:1]), evaluated(dates)
+    assert (once["labels"], thrice["labels"]) == (10, 30)
+    for end in ("accuracy_low", "accuracy_high", "accuracy_difference_low", "accuracy_difference_high"):
+        assert thrice[end] == pytest.approx(once[end])
