@@ -31,6 +31,7 @@ class Overlap(NamedTuple):
     chip: int
     shape: int
     share: float  # of the chip, that the shape speaks for
+    part: shapely.Geometry  # that they have in common
 
 
 def sheet_of_vectors(vectors: Vectors, question: str | None, index: ChipIndex) -> Sheet:
@@ -107,13 +108,13 @@ def _overlaps(chips: np.ndarray, shapes: np.ndarray) -> list[Overlap]:
     chip, shape = shapely.STRtree(shapes).query(chips, predicate="intersects")
     chip_areas = shapely.area(chips[chip])
     have_areas = (chip_areas > 0) & (shapely.area(shapes[shape]) > 0)
-    shared_areas = shapely.area(shapely.intersection(chips[chip], shapes[shape]))
-    share = np.divide(shared_areas, chip_areas, out=np.ones(len(chip)), where=have_areas)
+    parts = shapely.intersection(chips[chip], shapes[shape])
+    share = np.divide(shapely.area(parts), chip_areas, out=np.ones(len(chip)), where=have_areas)
     # A shape that is the chip itself outranks the neighbours that overlap it.
     is_the_chip = shapely.hausdorff_distance(chips[chip], shapes[shape]) <= 1e-3 * np.sqrt(chip_areas)
     is_outranked = np.isin(chip, chip[is_the_chip]) | np.isin(shape, shape[is_the_chip])
     kept = is_the_chip | ~is_outranked
-    return list(map(Overlap, chip[kept].tolist(), shape[kept].tolist(), share[kept].tolist()))
+    return list(map(Overlap, chip[kept].tolist(), shape[kept].tolist(), share[kept].tolist(), parts[kept]))
 
 
 def _winning_shapes(overlaps: Sequence[Overlap], labels: Sequence[str | None]) -> dict[int, list[int]]:
@@ -124,10 +125,22 @@ def _winning_shapes(overlaps: Sequence[Overlap], labels: Sequence[str | None]) -
             votes[overlap.chip][label].append(overlap)
     winners = {}
     for chip, by_label in votes.items():
-        strong = [voters for voters in by_label.values() if sum(each.share for each in voters) > LEAST_COVER]
+        strong = [voters for voters in by_label.values() if _cover_enough(voters)]
         if len(strong) == 1:
             winners[chip] = [each.shape for each in strong[0]]
     return winners
+
+
+def _cover_enough(overlaps: Sequence[Overlap]) -> bool:
+    """Of the shapes on one chip. Ground that several of them cover counts once."""
+    if any(each.share > LEAST_COVER for each in overlaps):
+        return True
+    summed_shares = sum(each.share for each in overlaps)
+    if summed_shares <= LEAST_COVER:
+        return False
+    parts = [each.part for each in overlaps]
+    distinct_ground = shapely.union_all(parts).area / shapely.area(parts).sum()
+    return summed_shares * distinct_ground > LEAST_COVER
 
 
 def _texts(column: pa.ChunkedArray) -> list[str]:

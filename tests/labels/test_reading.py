@@ -103,6 +103,17 @@ def test_polygons_and_points_label_the_chips_under_them(run, tmp_path):
     assert labels_in(f"colour={vector}", run) == {"r0_c0": "red", "r0_c1": "red", "r5_c5": "blue"}
 
 
+def test_ground_under_several_polygons_counts_once(run, tmp_path):
+    def strip(chip, start, end):
+        left, bottom, right, top = chip.bounds
+        return shapely.box(left + start * (right - left), bottom, left + end * (right - left), top)
+
+    nearly_the_same = [strip(tile(0, 0), 0, 0.3), strip(tile(0, 0), 0.1, 0.4)]
+    apart = [strip(tile(2, 2), 0, 0.3), strip(tile(2, 2), 0.5, 0.8)]
+    vector = write_vector(tmp_path / "l.gpkg", nearly_the_same + apart, colour=["red"] * 4)
+    assert labels_in(vector, run) == {"r2_c2": "red"}
+
+
 def test_features_bring_their_labels(world, tmp_path):
     vector = write_vector(tmp_path / "f.gpkg", [tile(1, 1), tile(1, 1, 5), tile(4, 4)], Colour=["Red", "blue", None])
     results = eojev.run(world[0] / "scene.tif", TASK, model=ChannelModel(), out=tmp_path / "run", features=vector)
