@@ -23,6 +23,7 @@ from eojev.sources.attributes import DATE
 from eojev.sources.label_dates import falls_in
 from eojev.sources.overlaps import Extent
 from eojev.store.chip_index import ChipIndex
+from eojev.tasks.quantity import number_text
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ def sheet_of_raster(location: str, question: str | None, index: ChipIndex) -> Sh
         scale, offset = raster.header.scale_and_offset(1)
         labels = [None if np.isnan(value) else str(np.float32(value * scale + offset)) for value in values]
     else:
-        labels = [None if np.isnan(value) else f"{value:g}" for value in values]
+        labels = [None if np.isnan(value) else number_text(np.float32(value)) for value in values]
     ids = index.table["id"].take(first_rows).to_pylist()
     return Sheet(raster.name, ids, {name: labels}, {}, uses_codes=True)
 

@@ -105,5 +105,5 @@ def _plain_unit(unit: str) -> str:
     return unicodedata.normalize("NFKC", unit).replace("^", "").replace("\N{MINUS SIGN}", "-")
 
 
-def number_text(value: float) -> str:
+def number_text(value: float | np.floating) -> str:
     return np.format_float_positional(value, trim="-")

@@ -129,6 +129,14 @@ def test_a_reference_raster_gives_the_majority_by_code(world, tmp_path):
     assert labels_in(write_raster(tmp_path / "r.tif", codes, nodata=255), results) == {"r0_c0": "red", "r0_c1": "blue"}
 
 
+def test_a_reference_raster_may_have_codes_of_seven_digits(tmp_path):
+    task = {"questions": {"colour": COLOUR | {"codes": {1100001: "red", 1100002: "blue"}}}}
+    scene = write_raster(tmp_path / "a.tif", np.full((3, 8, 16), 99, np.uint8))
+    results = eojev.run(scene, task, model=ChannelModel(), tile=8)
+    codes = np.tile(np.repeat(np.int32([1100001, 1100002]), 8), (8, 1))
+    assert labels_in(write_raster(tmp_path / "r.tif", codes), results) == {"r0_c0": "red", "r0_c1": "blue"}
+
+
 def test_applied_labels_are_never_overwritten(run, world, tmp_path):
     eojev.apply(run, labels={"r0_c0": "red"})
     with pytest.raises(DecisionError, match="'red' and 'blue'"):
