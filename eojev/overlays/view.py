@@ -172,16 +172,26 @@ View = TypeVar("View", bound=RunView)
 def overlay(view: View, head: Head | None, policy: Policy | None, labels: pa.Table) -> View:
     """The same run under this head, policy and labels, in place of its own. They must fit it: see `check_fit`."""
     table = view.parts.rows
-    if not view.manifest.has_fixed_overlays:
-        if head:
-            table = head.laid_over(table, view.parts.features)
-        if policy:
-            table = judged(table, view.parts.features, policy, view.manifest)
+    if head and not view.manifest.has_fixed_overlays:
+        table = head.laid_over(table, view.parts.features)
     if policy:
-        table = with_guarantees(table, policy, view.manifest)
+        table = _under_the_policy(table, view, policy)
     if len(labels):
         table = with_labels(table, labels)
     return replace(view, table=table, head=head, policy=policy, labels=labels)
+
+
+def with_policy(view: View, policy: Policy) -> View:
+    """As `overlay` with the view's own head and labels. If it has no policy yet, the head's answers are kept."""
+    if view.policy:
+        return overlay(view, view.head, policy, view.labels)
+    return replace(view, table=_under_the_policy(view.table, view, policy), policy=policy)
+
+
+def _under_the_policy(table: pa.Table, view: RunView, policy: Policy) -> pa.Table:
+    if not view.manifest.has_fixed_overlays:
+        table = judged(table, view.parts.features, policy, view.manifest)
+    return with_guarantees(table, policy, view.manifest)
 
 
 def check_fit(manifest: Manifest, head: Head | None, policy: Policy | None) -> None:

@@ -42,9 +42,11 @@ class Reading:
 
 
 class Auditing(Stage):
-    def __init__(self, work: Work, answers: Answers | None) -> None:
+    def __init__(self, work: Work, answers: Answers | None = None, candidates: Candidates | None = None) -> None:
+        """A freeze hands on the answers and the candidates that it has. Otherwise the worker computes them."""
         super().__init__(work)
         self._answers = answers
+        self._candidates = candidates
         self._calibrator: Calibrator | None = None
         self._order: list[Proposal] = []
         self._reading = Reading([], self.ledger.target, None, {})
@@ -55,9 +57,10 @@ class Auditing(Stage):
 
     def catch_up(self) -> None:
         if self._answers is None:
-            self._answers = Answers(frozen_view(self.work, None))
+            self._answers = Answers(frozen_view(self.work))
         if self._calibrator is None:
-            self._order = self._drawn(self._answers)
+            self._order = self._drawn(self._candidates or audit_candidates(self._answers, self.work.questions))
+            self._candidates = None  # They hold a row for every chip.
             from eojev.trust.calibrator import Calibrator  # scipy is slow to import.
 
             self._calibrator = Calibrator.of(self._answers.view)
@@ -83,8 +86,7 @@ class Auditing(Stage):
         whole = self._read(self.ledger.labels(audited=True), self.ledger.target)
         return whole if whole.certified >= self._reading.certified else self._reading
 
-    def _drawn(self, answers: Answers) -> list[Proposal]:
-        candidates = audit_candidates(answers, self.work.questions)
+    def _drawn(self, candidates: Candidates) -> list[Proposal]:
         chips = random_queue(candidates, MOST_CHIPS_DRAWN, self.ledger.seed)
         rows = candidates.open_rows.filter(pc.field("chip").isin(chips))
         places = pc.index_in(rows["chip"], pa.array(chips)).to_numpy()
@@ -110,8 +112,8 @@ def audit_candidates(answers: Answers, questions: Sequence[str]) -> Candidates:
     return Candidates.of(answers.view, with_only_labels(table, LABELS.empty_table()), answered)
 
 
-def frozen_view(work: Work, policy: Policy | None) -> Results:
-    """The run under the head that the latest audit judged."""
+def frozen_view(work: Work) -> Results:
+    """The run under the head that the latest audit judged, with no policy and no labels."""
     head_file = work.audit_files().head
     head = Head.load(head_file) if head_file.exists() else None
-    return overlay(work.run, head, policy, LABELS.empty_table())
+    return overlay(work.run, head, None, LABELS.empty_table())

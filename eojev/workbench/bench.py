@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -36,7 +36,7 @@ class Bench:
     def __init__(self, work: Work) -> None:
         self.work = work
         self.ledger = work.ledger
-        self.stage = self._stage_now(answers=None)
+        self.stage = self._stage_now()
         self.worker = Worker(lambda: self.stage.catch_up(), FIRST_PAINT if self.ledger.step == "teach" else 0)
 
     def visible_answers(self) -> Answers | None:
@@ -106,7 +106,8 @@ class Bench:
             if head and head is not self.work.run.head:
                 write_label_file(table_of(self.ledger.labels(audited=False)), self.work.run, files.teach_labels)
             # The chips of a void audit have been seen, so each gets a shuffle of its own.
-            self._add(Entry(action="freeze", target=target, seed=self.work.seed + self.ledger.voids), answers)
+            entry = Entry(action="freeze", target=target, seed=self.work.seed + self.ledger.voids)
+            self._add(entry, next_stage=lambda: Auditing(self.work, answers, candidates))
 
     def aim(self, target: Target) -> None:
         with self.ledger.lock:
@@ -115,14 +116,15 @@ class Bench:
 
     def stop(self) -> None:
         with self._caught_up("audit"):
-            assert isinstance(self.stage, Auditing)
+            assert isinstance(self.stage, Auditing) and self.stage.answers is not None
             reading = self.stage.final_reading()
             if reading.policy is None:
                 raise NotNow("the audit has no labels yet")
             files = self.work.audit_files()
             write_label_file(table_of(reading.labels), self.work.run, files.audit_labels)
             reading.policy.save(files.policy)
-            self._add(Entry(action="stop"))
+            audited = self.stage.answers.view
+            self._add(Entry(action="stop"), next_stage=lambda: Finishing(self.work, audited))
 
     def resume(self) -> None:
         with self.ledger.lock:
@@ -161,17 +163,18 @@ class Bench:
         """The run has the labels now, and undoing one here would not take it from there."""
         self._add(Entry(action="store"))
 
-    def _add(self, entry: Entry, frozen: Answers | None = None) -> None:
+    def _add(self, entry: Entry, next_stage: Callable[[], Stage] | None = None) -> None:
+        """If the entry ends a step, `next_stage` can start the next from what is computed already."""
         with self.ledger.lock:
             step = self.ledger.step
             self.ledger.add(entry)
             if self.ledger.step != step:
-                self.stage = self._stage_now(frozen)
+                self.stage = next_stage() if next_stage else self._stage_now()
             self.worker.wake()
 
-    def _stage_now(self, answers: Answers | None) -> Stage:
+    def _stage_now(self) -> Stage:
         if self.ledger.step == "audit":
-            return Auditing(self.work, answers)
+            return Auditing(self.work)
         return Teaching(self.work) if self.ledger.step == "teach" else Finishing(self.work)
 
     @contextlib.contextmanager

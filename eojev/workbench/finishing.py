@@ -8,7 +8,8 @@ from eojev.labelling.cards import Json
 from eojev.labels.columns import UNCERTAIN_DRAW
 from eojev.overlays.policy import Policy
 from eojev.overlays.statements import guarantee, percent
-from eojev.overlays.view import RunView
+from eojev.overlays.view import RunView, with_policy
+from eojev.results.handle import Results
 from eojev.workbench.answers import Answers
 from eojev.workbench.auditing import frozen_view
 from eojev.workbench.stage import Proposal, Stage, Work
@@ -17,8 +18,10 @@ from eojev.workbench.stage import Proposal, Stage, Work
 class Finishing(Stage):
     """With no audit here yet, the policy is the one that the run came with."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, audited: Results | None = None) -> None:
+        """An audit that has just stopped hands on its view, so that the head need not answer the whole run again."""
         super().__init__(work)
+        self._audited = audited
         self._answers = None if work.ledger.audits else work.own
         self._verdicts: dict[str, Json] = {}
 
@@ -28,7 +31,8 @@ class Finishing(Stage):
 
     def catch_up(self) -> None:
         if self._answers is None:
-            self._answers = Answers(frozen_view(self.work, Policy.load(self.work.audit_files().policy)))
+            self._answers = Answers(with_policy(self._frozen_view(), Policy.load(self.work.audit_files().policy)))
+            self._audited = None  # Its table would take memory to no purpose.
         if not self._verdicts:
             view, own_head = self._answers.view, self.work.run.head
             differs = own_head is not None and own_head.fingerprint != (view.head and view.head.fingerprint)
@@ -54,6 +58,12 @@ class Finishing(Stage):
         labelled = self.ledger.labelled_chips(question)
         counts = {"accepted": answers.is_accepted, "notAccepted": not_accepted, "settled": not_accepted[labelled]}
         return {"verdict": verdict} | {name: int(np.count_nonzero(marks)) for name, marks in counts.items()}
+
+    def _frozen_view(self) -> Results:
+        # The run as it was opened has its own labels laid over it, and only the ledger's count here.
+        if self._audited is None or self._audited is self.work.run:
+            return frozen_view(self.work)
+        return self._audited
 
 
 def _verdict(view: RunView, question: str) -> Json:

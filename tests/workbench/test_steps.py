@@ -127,6 +127,14 @@ def test_stopping_keeps_what_the_meter_promised(auditing):
     assert client.undo("audit").status_code == 409
 
 
+def test_stopping_takes_the_frozen_answers_as_they_are(auditing, monkeypatch):
+    workbench, client = auditing
+    client.audit(label_for, 5)
+    monkeypatch.delattr(eojev.Head, "laid_over")
+    client.post("stop").raise_for_status()
+    assert workbench.results().review_reasons("colour") == {"nothing could be certified": 400}
+
+
 def test_the_meter_says_when_to_give_up_and_what_it_could_certify(auditing):
     _, client = auditing
     client.audit(lambda ask: label_for(ask) if ask["chip"] % 3 else "?", 150)
