@@ -87,6 +87,8 @@ class Auditing(Stage):
         return whole if whole.certified >= self._reading.certified else self._reading
 
     def _drawn(self, candidates: Candidates) -> list[Proposal]:
+        if not len(candidates.needing):  # The workbench was started again for a question that has no answers.
+            return []
         chips = random_queue(candidates, MOST_CHIPS_DRAWN, self.ledger.seed)
         rows = candidates.open_rows.filter(pc.field("chip").isin(chips))
         places = pc.index_in(rows["chip"], pa.array(chips)).to_numpy()

@@ -11,6 +11,7 @@ from tests.support.commands import real_command
 from tests.support.landscape import TILE, label_file, layout, paint, sample_of, truth_of
 from tests.support.models import TASK, ChannelModel
 from tests.support.scenes import write_raster
+from tests.support.workbench import Client
 from tests.workbench.conftest import GRID, TRUTH, label_for, teach_some
 
 
@@ -245,6 +246,20 @@ def test_the_runs_head_keeps_the_questions_that_are_not_taught(start, tmp_path):
     taught = eojev.apply(results, head=client.download("head.safetensors", tmp_path))
     assert taught.counts("colour") == workbench.results().counts("colour") == results.counts("colour")
     assert taught.counts("red")["true"] == results.counts("colour")["red"]
+
+
+def test_an_audit_can_be_opened_again_for_a_question_that_has_no_answers(start, tmp_path):
+    task = {"questions": TASK["questions"] | {"red": {"type": "noul"}}}
+    scene = write_raster(tmp_path / "a.tif", paint(GRID[:1]))
+    results = eojev.run(scene, task, model=ChannelModel(), out=tmp_path / "run", tile=TILE, fast=True)
+    workbench, client = start(results)
+    client.label([0], "red")
+    client.label([1], "blue")
+    client.post("freeze").raise_for_status()
+    workbench.close()
+    with eojev.review(results, question="red", browser=False) as again:
+        client = Client(again.url, "red")
+        assert (client.status()["step"], client.upcoming()) == ("audit", [])
 
 
 def test_proposals_find_a_rare_kind_and_do_not_run_out_for_skipping(start, tmp_path):
