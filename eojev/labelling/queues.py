@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from eojev.core.errors import InputError
 from eojev.fitting.variety import diverse_chips
-from eojev.labels.columns import labels_in
+from eojev.labels.columns import DIVERSE_DRAW, RANDOM_DRAW, UNCERTAIN_DRAW, labels_in
+from eojev.overlays.arrays import are_accepted
 from eojev.overlays.view import RunView
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ def uncertain_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray
 
 def most_doubtful_first(rows: pa.Table) -> np.ndarray:
     """The chip of each row. Answers that a policy did not accept come first, and then the least probable."""
-    order = np.lexsort((rows["probability"].fill_null(0).to_numpy(), rows["accepted"].fill_null(False).to_numpy()))
+    order = np.lexsort((rows["probability"].fill_null(0).to_numpy(), are_accepted(rows)))
     return rows["chip"].to_numpy()[order]
 
 
@@ -86,7 +87,7 @@ def diverse_queue(candidates: Candidates, count: int, seed: int) -> np.ndarray:
 
 
 QUEUES: dict[str, Callable[[Candidates, int, int], np.ndarray]] = {
-    "random": random_queue,
-    "uncertain": uncertain_queue,
-    "diverse": diverse_queue,
+    RANDOM_DRAW: random_queue,
+    UNCERTAIN_DRAW: uncertain_queue,
+    DIVERSE_DRAW: diverse_queue,
 }

@@ -105,7 +105,7 @@ class Binding(BaseModel):
         return is_another
 
     def describe_sizes(self) -> str:
-        ranges = [" to ".join(dict.fromkeys(map(round_metres, ends))) for ends in self._size_ranges]
+        ranges = [describe_range(smallest, largest) for smallest, largest in self._size_ranges]
         return f"{' or '.join(dict.fromkeys(ranges))} m"
 
     @property
@@ -145,6 +145,12 @@ def wording(question: Question) -> tuple[dict[str, Any], tuple[str, ...]]:
 
 def round_metres(metres: float) -> str:
     return f"{metres:,.0f}" if metres >= 10 else f"{metres:.2g}"
+
+
+def describe_range(smallest: float, largest: float) -> str:
+    """Of ground sizes: "80 to 640", or just one number where both round to it."""
+    low, high = round_metres(smallest), round_metres(largest)
+    return low if low == high else f"{low} to {high}"
 
 
 def refuse(what: str, differences: Iterable[str]) -> None:

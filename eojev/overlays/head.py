@@ -18,6 +18,7 @@ from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
 from eojev.core.files import PathLike, local_file, refuse_other_content, replacing
+from eojev.overlays.arrays import have_digests
 from eojev.overlays.binding import refuse, round_metres
 from eojev.overlays.description import HeadDescription
 from eojev.overlays.familiarity import Familiarity
@@ -264,7 +265,7 @@ def _intervals_are_unchecked(
 ) -> np.ndarray:
     """Errors on held-out labels say little of another kind of chip, or of any chip on another kind of site."""
     chips, sites = rows["chip"].to_numpy(), rows["scene"].fill_null(0).to_numpy()
-    taught_sites = sites[pc.is_in(rows["digest"], pa.array(head.digests)).to_numpy()]
+    taught_sites = sites[have_digests(rows, head.digests)]
     elsewhere = np.flatnonzero(~np.isin(sites, taught_sites))
     elsewhere = elsewhere[np.argsort(chips[elsewhere])]
     is_unchecked = familiarity.is_unfamiliar(chips, features)

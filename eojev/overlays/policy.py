@@ -14,6 +14,7 @@ from eojev.core.errors import InputError
 from eojev.core.files import PathLike, local_file, refuse_other_content, write_text
 from eojev.core.names import counted
 from eojev.overlays import statements
+from eojev.overlays.arrays import are_accepted
 from eojev.overlays.binding import Binding, refuse, wording
 from eojev.overlays.head import ANSWERED_BY, Head
 from eojev.overlays.population import Population
@@ -153,7 +154,7 @@ class Policy(BaseModel):
         rows = of_question(table.select(["question", "chip", "status", "digest", "accepted"]), name)
         if audited is None or not audited.are(rows, run):
             return False
-        is_accepted = rows["accepted"].fill_null(False).to_numpy()
+        is_accepted = are_accepted(rows)
         is_outside = np.isin(rows["chip"].to_numpy(), [*audited.failed, *audited.near_training])
         return not is_accepted[is_outside].any() and is_accepted.sum() <= audited.accepted * (1 + ROUNDING_TOLERANCE)
 

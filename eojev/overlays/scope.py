@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
+from eojev.overlays.arrays import valid_shares
 from eojev.overlays.familiarity import Familiarity
 from eojev.overlays.head import Head
 from eojev.store.features import FeatureStore
@@ -21,8 +22,7 @@ class Scope(BaseModel):
     @classmethod
     def of(cls, rows: pa.Table, features: FeatureStore, head: Head | None) -> "Scope":
         """`rows` are the usable ones of the audited run."""
-        valid_shares = rows["valid_fraction"].fill_null(1).to_numpy()
-        least_valid = np.quantile(valid_shares, RARE, method="lower") * VALID_SHARE_TOLERANCE
+        least_valid = np.quantile(valid_shares(rows), RARE, method="lower") * VALID_SHARE_TOLERANCE
         # The next run with that head computes only the features that it reads.
         read = [spec for spec in head.features if spec.bands or spec in head.vision_features] if head else []
         familiarity = Familiarity.of(features, rows["chip"].to_numpy(), among=read or features.sizes)

@@ -4,9 +4,9 @@ import zlib
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import shapely
 
+from eojev.overlays.arrays import have_digests
 from eojev.store.manifest import Manifest
 
 # A window is a row of six numbers: hashes of its imagery and of its CRS, and its bounds in that CRS.
@@ -48,7 +48,7 @@ def overlaps_training(rows: pa.Table, run: Manifest, digests: np.ndarray, window
     own = windows_of(rows, run)
     if not len(own):
         return found
-    is_training = pc.is_in(rows["digest"], pa.array(digests, pa.int64())).to_numpy()
+    is_training = have_digests(rows, digests)
     taught = np.concatenate([windows, own[is_training]])
     is_from_another_file = ~np.isin(taught[:, IMAGERY], own[:, IMAGERY])
     for imagery in np.intersect1d(taught[:, IMAGERY], own[:, IMAGERY]):

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from eojev.overlays import reasons
+from eojev.overlays.arrays import are_accepted, valid_shares
 from eojev.overlays.binding import Binding
 from eojev.overlays.policy import Policy
 from eojev.overlays.population import AuditedChips
@@ -53,7 +54,7 @@ def judged(table: pa.Table, features: FeatureStore, policy: Policy, run: Manifes
 
 
 def with_guarantees(table: pa.Table, policy: Policy, run: Manifest | None = None) -> pa.Table:
-    is_accepted = table["accepted"].fill_null(False).to_numpy()
+    is_accepted = are_accepted(table)
     for name in policy.rules:
         positions = positions_of(table, name)
         guarantee = policy.promise(name, table, run)
@@ -65,10 +66,9 @@ def chip_doubts(
     rows: pa.Table, features: FeatureStore, binding: Binding, scope: Scope | None, least_valid: float
 ) -> Doubts:
     """The reasons not to accept any answer about a chip. None of them depends on a label."""
-    valid_shares = rows["valid_fraction"].fill_null(1).to_numpy()
     doubts = {
         reasons.GROUND_SIZE: binding.is_another_size(rows["chip_metres"].to_numpy()),
-        reasons.TOO_LITTLE_GROUND: valid_shares < max(least_valid, scope.least_valid if scope else 0),
+        reasons.TOO_LITTLE_GROUND: valid_shares(rows) < max(least_valid, scope.least_valid if scope else 0),
     }
     if scope:
         doubts[reasons.UNFAMILIAR] = scope.familiarity.is_unfamiliar(rows["chip"].to_numpy(), features)

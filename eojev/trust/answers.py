@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eojev.labels.columns import BIASED_DRAWS, truth_of
+from eojev.overlays.arrays import have_digests
 from eojev.overlays.head import Head
+from eojev.overlays.linear_head import NO_DIGESTS
 from eojev.overlays.view import RunView
 from eojev.sources.attributes import DATE
 from eojev.store.table import of_question, option_numbers, probability_matrix
@@ -30,7 +32,7 @@ class Answers:
         rows = of_question(table, name)
         is_trained = is_near = np.zeros(len(rows), bool)
         if view.head and view.is_taught(name):
-            is_trained = _has_digest(rows, view.head.trained_on(name))
+            is_trained = have_digests(rows, view.head.trained_on(name))
             is_near = view.head.overlaps_training(name, rows, view.manifest) & ~is_trained
         is_answered = rows["answer"].is_valid().to_numpy()
         every = cls(name, view.questions[name], rows, rows.filter(is_trained), rows.filter(is_near))
@@ -40,7 +42,7 @@ class Answers:
     def to_count(cls, view: RunView, table: pa.Table, name: str) -> "Answers":
         """Every usable row. Only those whose label for this very question the head knows are set apart."""
         rows = of_question(table, name).filter(pc.field("status") == "ok")
-        is_trained = _has_digest(rows, view.head.trained_on(name, directly=True) if view.head else np.array([], int))
+        is_trained = have_digests(rows, view.head.trained_on(name, directly=True) if view.head else NO_DIGESTS)
         return cls(name, view.questions[name], rows, rows.filter(is_trained), rows.slice(0, 0)).where(~is_trained)
 
     def where(self, mask: np.ndarray) -> "Answers":
@@ -100,7 +102,3 @@ class Answers:
 
     def probabilities(self) -> np.ndarray:
         return probability_matrix(self.rows, len(self.question.keys))
-
-
-def _has_digest(rows: pa.Table, digests: np.ndarray) -> np.ndarray:
-    return pc.is_in(rows["digest"], pa.array(digests, pa.int64())).to_numpy()

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from eojev.core.errors import InputError, RunError
 from eojev.labels.columns import CANT_TELL, is_drawn_at_random
 from eojev.labels.reading import LabelsLike, relabelled
+from eojev.overlays.arrays import valid_shares
 from eojev.overlays.view import RunView
 from eojev.results.opening import RunLike, open_run
 from eojev.stats.totals import Total, class_totals, number_total
@@ -215,7 +216,7 @@ def _weights(answers: Answers) -> dict[str, Weights]:
 
 
 def _valid_shares(answers: Answers) -> Weights:
-    return Weights(*(rows["valid_fraction"].fill_null(1).to_numpy() for rows in (answers.rows, answers.trained)))
+    return Weights(valid_shares(answers.rows), valid_shares(answers.trained))
 
 
 def _figure(mapped: float, total: Total, known: float) -> Figure:

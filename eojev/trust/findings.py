@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from d3_runtime import DecisionError
+from eojev.overlays.arrays import are_accepted
 from eojev.overlays.view import RunView
 from eojev.store.table import of_question, option_numbers
 from eojev.tasks.options import option_names
@@ -98,9 +99,9 @@ class Findings:
             return []
         policy = self.view.policy
         ruled_out = policy.rules[judged.name].ruled_out if policy and judged.name in policy.rules else []
-        mapped, is_accepted = option_numbers(self.answered["answer"], question), _is_accepted(self.answered)
+        mapped, is_accepted = option_numbers(self.answered["answer"], question), are_accepted(self.answered)
         given, truth = option_numbers(judged.rows["answer"], question), judged.true_options()
-        is_right, is_accepted_label = given == truth, _is_accepted(judged.rows)
+        is_right, is_accepted_label = given == truth, are_accepted(judged.rows)
         found = []
         for option, (key, name) in enumerate(zip(question.keys, option_names(question), strict=True)):
             figures = ClassFigures(
@@ -118,19 +119,15 @@ class Findings:
 
     @property
     def accepted(self) -> Share:
-        return Share.of(_is_accepted(self.answered))
+        return Share.of(are_accepted(self.answered))
 
     @cached_property
     def settled_by_a_label(self) -> int:
         """How many answers that are not accepted have a label in the run, which the map shows in their place."""
         rows = of_question(self.view.table, self.judged.name, answered=True)
         has_a_label = option_numbers(rows["label"], self.judged.question) >= 0
-        return int(np.count_nonzero(has_a_label & ~_is_accepted(rows)))
+        return int(np.count_nonzero(has_a_label & ~are_accepted(rows)))
 
     @property
     def wrong_when_accepted(self) -> Share:
-        return Share.of(~self.judged.is_right()[_is_accepted(self.judged.rows)])
-
-
-def _is_accepted(rows: pa.Table) -> np.ndarray:
-    return rows["accepted"].fill_null(False).to_numpy()
+        return Share.of(~self.judged.is_right()[are_accepted(self.judged.rows)])

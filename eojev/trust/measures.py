@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 
+from eojev.overlays.arrays import are_accepted
 from eojev.stats import metrics
 from eojev.stats.intervals import mean_interval, paired_interval
 from eojev.stats.metrics import CONFIDENCE, Metrics
@@ -51,7 +52,7 @@ def _of_classes(answers: Answers, worth: float) -> Metrics:
     if answers.question.type == "score":
         found |= metrics.level_metrics(probabilities, truth)
     if answers.rows["accepted"].null_count < len(truth):
-        accepted = answers.rows["accepted"].fill_null(False).to_numpy()
+        accepted = are_accepted(answers.rows)
         found |= {"accepted_share": accepted.mean(), "accepted_error": 1 - right[accepted].mean()}
     return found
 

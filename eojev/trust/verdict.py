@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from eojev.core.names import counted
 from eojev.core.units import area_unit
 from eojev.overlays import statements
-from eojev.overlays.binding import round_metres
+from eojev.overlays.binding import describe_range
 from eojev.overlays.policy import Policy
 from eojev.stats.metrics import Metrics
 from eojev.trust.findings import FEWEST_LABELS_TO_JUDGE, ClassFigures, Findings, Share
@@ -80,7 +80,7 @@ def _what_was_mapped(findings: Findings) -> str:
     rows, view = findings.answered, findings.view
     mapped = counted(len(rows), "chip")
     if sizes := view.manifest.chip_sizes:
-        mapped += f" of {' to '.join(dict.fromkeys(map(round_metres, (min(sizes), max(sizes)))))} m"
+        mapped += f" of {describe_range(min(sizes), max(sizes))} m"
     if area := pc.sum(rows["area_m2"]).as_py():
         unit, square_metres = area_unit(area)
         mapped += f", covering {area / square_metres:,.0f} {unit}"
