@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from sklearn.metrics import r2_score
 from threadpoolctl import threadpool_limits
 
 from eojev.core.errors import InputError
@@ -16,15 +15,14 @@ from eojev.fitting.choosing import Choice, LabelledQuestion, choose, choose_agai
 from eojev.fitting.expected_score import expected_accuracy
 from eojev.fitting.inputs import HeadInputs
 from eojev.fitting.pool import Pool
+from eojev.fitting.reporting import report_on
 from eojev.labels.columns import truth_of, with_only_labels
 from eojev.overlays.description import FitReport, HeadDescription
-from eojev.overlays.familiarity import Familiarity
-from eojev.overlays.head import ANSWERED_BY, Head
+from eojev.overlays.head import Head
 from eojev.overlays.linear_head import LinearHead
 from eojev.overlays.view import RunView
 from eojev.stats.linear import NEVER, fit_linear
-from eojev.store.table import of_question, option_numbers, positions_of
-from eojev.tasks.options import option_names
+from eojev.store.table import of_question
 from eojev.tasks.questions import TaskQuestion, in_order
 
 log = logging.getLogger(__name__)
@@ -68,7 +66,7 @@ def fit(
             choice = _choose(labelled, inputs, features, earlier, is_read_later=name in read_later)
             held_out = held_out_of[name] = _held_out_outputs(labelled, choice)
             heads[name] = _fit_one(labelled, inputs, choice, held_out)
-            reports[name] = _report(labelled, inputs, choice, held_out)
+            reports[name] = report_on(labelled, inputs, choice, held_out)
             specs += choice.features
             if name in read_later:
                 inputs = _with_answers_of(heads[name], labelled, inputs, choice, held_out)
@@ -169,39 +167,3 @@ def _with_answers_of(
     is_tested = ~np.isnan(held_out[:, 0])
     outputs[np.searchsorted(inputs.chips, labelled.chips[is_tested])] = held_out[is_tested]
     return inputs.with_own_answers(labelled.name, head.probabilities(outputs, labelled.question))
-
-
-def _report(labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, held_out: np.ndarray) -> FitReport:
-    truth = labelled.truth
-    options = [] if labelled.question.number else option_names(labelled.question)
-    is_tested = ~np.isnan(held_out[:, 0])
-    untested = np.setdiff1d(truth[labelled.compared], truth[is_tested])
-    is_scored = is_tested if is_tested.any() else np.ones(len(truth), bool)
-    return FitReport(
-        features={spec.name: inputs.sizes[spec] for spec in choice.features},
-        regularisation=choice.trial.penalty,
-        temperature=choice.trial.temperature,
-        labels=len(truth),
-        scored_labels=int(is_scored.sum()),
-        unlabelled_options=[option for at, option in enumerate(options) if at not in truth],
-        untested_options=[options[int(at)] for at in untested] if options and is_tested.any() else [],
-        metric="accuracy" if options else "r2",
-        scores={
-            "head": choice.trial.score,
-            "zero_shot": _zero_shot_score(labelled, is_scored),
-            "colour": choice.colour_score,
-        },
-        familiarity=None if options else Familiarity.of(inputs.store, labelled.chips, among=choice.features),
-    )
-
-
-def _zero_shot_score(labelled: LabelledQuestion, is_scored: np.ndarray) -> float | None:
-    model_rows = labelled.pool.model_rows
-    positions = positions_of(model_rows, labelled.name, labelled.chips[is_scored])
-    rows = model_rows.select(["answer", "value", "answered_by"]).take(positions)
-    if rows["answer"].null_count or ANSWERED_BY in rows["answered_by"].unique().to_pylist():
-        return None
-    truth = labelled.truth[is_scored]
-    if labelled.question.number:
-        return r2_score(truth, rows["value"].to_numpy())
-    return float(np.mean(option_numbers(rows["answer"], labelled.question) == truth))

@@ -5,23 +5,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eojev.core.differences import changes, indented
-from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
+from eojev.fitting.compatibility import refuse_unlike_runs
 from eojev.overlays.binding import Binding
 from eojev.overlays.training_ground import NO_WINDOWS, windows_of
 from eojev.overlays.view import RunView
 from eojev.store.features import FeaturePart, FeatureStore
 from eojev.store.groups import groups_of
-from eojev.store.identity import encoder_changes, model_changes
-from eojev.store.manifest import feature_changes
 from eojev.store.table import SCHEMA
 from eojev.tasks.questions import TaskQuestion
 
@@ -36,12 +31,8 @@ class Pool:
     views: Sequence[RunView]
 
     def __post_init__(self) -> None:
-        if len(self.views) == 1:
-            return
-        runs = [_Run(view, Binding.of(view.manifest, view.table, view.questions)) for view in self.views]
-        for (at, one), (other_at, other) in combinations(enumerate(runs, 1), 2):
-            if differences := indented(_differences(one, other)):
-                raise InputError(f"one head cannot learn from both run {at} and run {other_at}:{differences}")
+        if len(self.views) > 1:
+            refuse_unlike_runs(self.views)
 
     @property
     def questions(self) -> dict[str, TaskQuestion]:
@@ -119,30 +110,6 @@ class Pool:
             if is_own.any():
                 positions = pc.index_in(pa.array(chips[is_own] - start), view.table["chip"].combine_chunks())
                 yield view, is_own, view.table.take(positions)
-
-
-class _Run(NamedTuple):
-    view: RunView
-    binding: Binding  # of a head that is taught on it alone
-
-    def misfits(self, other: "_Run") -> list[str]:
-        run = other.view.manifest
-        return list(self.binding.trusting_pictures_for(run).differences(run))
-
-
-def _differences(first: _Run, other: _Run) -> Iterator[str]:
-    one, two = first.view.manifest, other.view.manifest
-    yield from changes("the questions", ", ".join(sorted(one.questions)), ", ".join(sorted(two.questions)))
-    # One way round is enough, since a run of several renderings or sizes may hold those of the other.
-    if other.misfits(first):
-        yield from first.misfits(other)
-    yield from encoder_changes(one.encoder, two.encoder)
-    stored = (first.view.parts.features.sizes, other.view.parts.features.sizes)
-    of_networks = [{spec for spec in own if spec.is_from_a_network} for own in stored]
-    if any(of_networks) and not set.intersection(*of_networks):
-        yield from model_changes(one.model, two.model)
-        yield from feature_changes(*of_networks)
-        yield "they share no features of a model or an encoder; run both with the same --model, --encoder and --fast"
 
 
 def _grouping_columns(tables: Sequence[pa.Table]) -> pa.Table:

@@ -14,7 +14,7 @@ from eojev.store.table import of_question, option_numbers
 from eojev.tasks.options import option_names
 from eojev.trust.answers import Answers
 from eojev.trust.audit import NoAudit, random_sample, refuse_a_lopsided_sample
-from eojev.trust.estimation import Figure, Layout, totals_of
+from eojev.trust.totals import Figure, Layout, totals_of
 
 CONFIDENCE = 0.95
 WEAK_BELOW = 0.7
