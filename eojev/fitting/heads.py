@@ -19,7 +19,7 @@ from eojev.fitting.reporting import report_on
 from eojev.labels.columns import truth_of, with_only_labels
 from eojev.overlays.description import FitReport, HeadDescription
 from eojev.overlays.head import Head
-from eojev.overlays.linear_head import LinearHead
+from eojev.overlays.linear_head import NO_DIGESTS, LinearHead
 from eojev.overlays.view import RunView
 from eojev.stats.linear import NEVER, fit_linear
 from eojev.store.table import of_question
@@ -64,7 +64,8 @@ def fit(
             name = labelled.name
             earlier = like.description.lessons.get(name) if like else None
             choice = _choose(labelled, inputs, features, earlier, is_read_later=name in read_later)
-            held_out = held_out_of[name] = _held_out_outputs(labelled, choice)
+            held_out = _held_out_outputs(labelled, choice)
+            held_out_of[name] = held_out
             heads[name] = _fit_one(labelled, inputs, choice, held_out)
             reports[name] = report_on(labelled, inputs, choice, held_out)
             specs += choice.features
@@ -153,16 +154,23 @@ def _fit_one(labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, hel
     # The scaling and the temperature are folded in.
     weight = weight / scaling.scale[:, None] / choice.trial.temperature
     bias = bias / choice.trial.temperature
-    digests, windows = labelled.rows["digest"].to_numpy(), labelled.pool.windows_of(labelled.rows)
+    digests = labelled.rows["digest"].to_numpy()
+    windows = labelled.pool.windows_of(labelled.rows)
     windows = windows[~np.isnan(windows[:, 0])]
-    is_missed = ~np.isnan(held_out[:, 0]) & (held_out.argmax(1) != labelled.truth) & bool(labelled.options)
-    return LinearHead(scaling.mean, weight, bias, residuals, digests, labelled.truth, windows, digests[is_missed])
+    missed = NO_DIGESTS
+    if labelled.options:
+        is_tested = ~np.isnan(held_out[:, 0])
+        missed = digests[is_tested & (held_out.argmax(1) != labelled.truth)]
+    return LinearHead(scaling.mean, weight, bias, residuals, digests, labelled.truth, windows, missed)
 
 
 def _with_answers_of(
     head: LinearHead, labelled: LabelledQuestion, inputs: HeadInputs, choice: Choice, held_out: np.ndarray
 ) -> HeadInputs:
-    """Held-out ones where there are any: later questions learn from answers as fallible as those they will meet."""
+    """`inputs` with this head's answers, for later questions to read.
+
+    They are held-out ones where there are any, and so as fallible as those that the later heads will meet.
+    """
     outputs = inputs.outputs(head, choice.features)
     is_tested = ~np.isnan(held_out[:, 0])
     outputs[np.searchsorted(inputs.chips, labelled.chips[is_tested])] = held_out[is_tested]

@@ -50,7 +50,8 @@ class Pool:
     @cached_property
     def features(self) -> FeatureStore:
         """Those that all of the runs have."""
-        first, *others = stores = [view.parts.features for view in self.views]
+        stores = [view.parts.features for view in self.views]
+        first, *others = stores
         if not others:
             return first
         specs = [spec for spec, size in first.sizes.items() if all(each.sizes.get(spec) == size for each in others)]
@@ -60,7 +61,7 @@ class Pool:
         return FeatureStore(specs, parts)
 
     def joined(self, tables: Sequence[pa.Table]) -> pa.Table:
-        """From a table for each run, with a column `chip`."""
+        """One table from a table for each run, with its column `chip` numbered as in the pool."""
         if len(tables) == 1:
             return tables[0]
         shared = [name for name in tables[0].column_names if name in SHARED_COLUMNS]
@@ -71,7 +72,10 @@ class Pool:
         return first.widened_by(others)
 
     def groups_of(self, rows: pa.Table, fewest: int) -> np.ndarray:
-        """Of chips that resemble each other. Runs on one grid are one ground, and with enough of those, each is one."""
+        """A number for each row, which chips that resemble each other share.
+
+        Runs on one grid show the same ground. With `fewest` grounds or more, each is one group, and else each is split.
+        """
         runs_by_ground = defaultdict(list)
         for view, is_own, own_rows in self._by_run(rows):
             run = view.manifest

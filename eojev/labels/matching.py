@@ -40,7 +40,10 @@ class Sheet:
 
 
 def match_sheet(sheet: Sheet, index: ChipIndex, assume_random: bool = False) -> pa.Table:
-    """With `assume_random`, a list of some of the run's chips is a draw, also where it does not say so."""
+    """The sheet as a table of chip, question, label and draw.
+
+    With `assume_random`, a list of some of the run's chips is a random draw, also where it does not say so.
+    """
     rows = _rows(sheet, index)
     chips = index.table["chip"].take(rows).to_numpy()
     is_from_elsewhere = np.zeros(len(chips), bool)

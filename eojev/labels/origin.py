@@ -25,11 +25,15 @@ def keys_in(origin: str, header: Sequence[str], column: Callable[[int], Sequence
 
 
 def refuse_other_chips(origin: str, ids: Sequence[str], given: ChipKeys, own: ChipKeys) -> None:
-    for at in np.flatnonzero(given.is_other_ground(own)).tolist():
-        raise InputError(f"{origin} was made for another scene or grid: its {ids[at]} is other ground than this run's")
-    for at in np.flatnonzero(given.is_other_imagery(own)).tolist():
+    is_other_ground = given.is_other_ground(own)
+    if is_other_ground.any():
+        first = ids[int(is_other_ground.argmax())]
+        raise InputError(f"{origin} was made for another scene or grid: its {first} is other ground than this run's")
+    is_other_imagery = given.is_other_imagery(own)
+    if is_other_imagery.any():
+        first = ids[int(is_other_imagery.argmax())]
         column = KEY_COLUMN if given.imagery.any() else "digest"
         raise InputError(
-            f"{origin} was made for other imagery, such as another date or folder: its {ids[at]} is another picture "
+            f"{origin} was made for other imagery, such as another date or folder: its {first} is another picture "
             f"than this run's. If you know that the labels hold here too, delete its column {column}"
         )

@@ -73,7 +73,10 @@ def sheet_of_vectors(vectors: Vectors, question: str | None, index: ChipIndex) -
 
 
 def _keys_of_chips(vectors: Vectors, shapes: np.ndarray) -> ChipKeys | None:
-    """`shapes` has the one that labels each chip, or -1. They find their own ground, also on another grid."""
+    """The `chip_key` of the shape that labels each chip. `shapes` has that shape's number, or -1.
+
+    The keys' places are left out, since a shape finds its own ground, also on another grid.
+    """
     attributes = vectors.attributes.take(pa.array(shapes, mask=shapes < 0))
     keys = keys_in(vectors.name, attributes.column_names, lambda at: _texts(attributes[at]))
     return keys and replace(keys, place=np.zeros_like(keys.place))

@@ -18,7 +18,7 @@ from eojev.tasks.presentation import Presentation
 from eojev.tasks.questions import TaskQuestion, question_changes, with_earlier
 from eojev.tasks.state import StateWriter
 
-NEARLY = 0.9  # of a ground size
+NEARLY = 0.9  # Two ground sizes count as the same if the smaller is at least this share of the larger.
 WIDEST_GAP = 2  # between two sizes in one range, as a ratio
 
 
@@ -57,7 +57,7 @@ class Binding(BaseModel):
         return self.model is not None and self.model.joint_questions
 
     def differences(self, run: Manifest) -> Iterator[str]:
-        """In what was asked and shown."""
+        """Each way in which `run` asks or shows something else than this was made for."""
         yield from changes("the state", self.state, run.state)
         yield from self.presentation.differences(run.presentation)
         yield from (f"the question {name!r} is missing" for name in self.questions if name not in run.questions)
@@ -70,20 +70,21 @@ class Binding(BaseModel):
             if not set(now) <= set(seen):
                 what = f"the rendering of {view}" if view else "the rendering"
                 yield from changes(what, " or ".join(seen), " or ".join(now))
-        for metres in dict.fromkeys(map(round_metres, filter(self.is_another_size, run.chip_sizes))):
+        other_sizes = [round_metres(metres) for metres in run.chip_sizes if self.is_another_size(metres)]
+        for metres in dict.fromkeys(other_sizes):
             yield f"the chip's ground size: was {self.describe_sizes()}, now {metres} m"
 
     def widened_by(self, others: Sequence["Binding"]) -> "Binding":
-        """To the renderings and the ground sizes of all."""
+        """A binding that also takes the renderings and the ground sizes of `others`."""
         if not others:
             return self
         everyone = [self, *others]
         seen = {view: sorted({way for each in everyone for way in each.appearance[view]}) for view in self.appearance}
-        metres = next(filter(None, (each.chip_metres for each in everyone)), None)
+        known_sizes = [each.chip_metres for each in everyone if each.chip_metres]
         ranges = sorted({sizes for each in everyone for sizes in each._size_ranges})
         widened = {
             "appearance": seen,
-            "chip_metres": metres,
+            "chip_metres": known_sizes[0] if known_sizes else None,
             "chip_metres_ranges": ranges,
             "is_of_plain_pictures": any(each.is_of_plain_pictures for each in everyone),
         }
@@ -97,7 +98,7 @@ class Binding(BaseModel):
         widened = {view: sorted({*seen, *alike}) for view, seen in self.appearance.items()}
         return self.model_copy(update={"appearance": widened})
 
-    def is_another_size(self, metres: Any) -> Any:
+    def is_another_size(self, metres: float | np.ndarray) -> np.ndarray:
         """Of one chip, or of an array. A size that is not known, or NaN, passes."""
         is_another = np.full(np.shape(metres), bool(self._size_ranges))
         for smallest, largest in self._size_ranges:
@@ -133,7 +134,7 @@ class Binding(BaseModel):
 
 
 def _ranges_of(sizes: np.ndarray) -> list[tuple[float, float]]:
-    """`sizes` are sorted."""
+    """The smallest and the largest of each cluster of `sizes`, which are sorted."""
     runs = np.split(sizes, np.flatnonzero(sizes[1:] > WIDEST_GAP * sizes[:-1]) + 1)
     return [(float(each[0]), float(each[-1])) for each in runs if len(each)]
 

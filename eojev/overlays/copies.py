@@ -28,7 +28,7 @@ def stored_labels(folder: RunFolder) -> pa.Table:
 
 
 def recover_labels(folder: RunFolder, manifest: Manifest) -> None:
-    """If the run's own copy is lost, from its table, before that is written anew."""
+    """Restores a lost file of labels from the run's table. Call it before that table is written anew."""
     if folder.labels_file.exists() or not folder.results_file.exists():
         return
     try:

@@ -82,7 +82,7 @@ class Familiarity(BaseModel):
 
     @classmethod
     def of(cls, store: FeatureStore, chips: np.ndarray, among: Collection[FeatureSpec]) -> "Familiarity":
-        """By the best of the features `among`, and by colour and texture, which are all that a served model leaves.
+        """Of `chips`: by the best of the features `among`, and by colour and texture, which a served model leaves too.
 
         Colour alone is for the chips of earlier releases, which have no texture.
         """
@@ -90,8 +90,10 @@ class Familiarity(BaseModel):
         blocks = [_known_block(store, [spec], some) for spec in _best_of(among)]
         colour = _known_block(store, [COLOUR], some)
         with_texture = _known_block(store, [COLOUR, TEXTURE], some)
+        blocks.append(colour)
         # A stored run that was resumed has texture for only some chips, such as those at its edges.
-        blocks += [colour, with_texture] if len(with_texture.chips) == len(colour.chips) else [colour]
+        if len(with_texture.chips) == len(colour.chips):
+            blocks.append(with_texture)
         blocks = [block for block in blocks if len(block.chips) >= FEWEST_KNOWN_CHIPS]
         return cls(checks=[FeatureCheck.of(block, SHARE_HELD_BACK / len(blocks)) for block in blocks])
 

@@ -42,7 +42,7 @@ class AuditedChips(BaseModel):
     near_training: list[int]
 
     def are(self, rows: pa.Table, run: Manifest | None) -> bool:
-        """`run` is None for rows that are no whole run's."""
+        """Whether one question's `rows` are these very chips. `run` is None for rows that are no whole run's."""
         return run is not None and digest_of_chips(rows, run, self.failed) == self.digest
 
 

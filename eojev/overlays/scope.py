@@ -9,6 +9,7 @@ from eojev.overlays.familiarity import Familiarity
 from eojev.overlays.head import Head
 from eojev.store.features import FeatureStore
 
+# A chip is a sliver if it has clearly less valid ground than all but a rare few of the audited run.
 RARE = 0.01
 VALID_SHARE_TOLERANCE = 0.9
 

@@ -16,7 +16,10 @@ SLIGHT_OVERLAP = 0.01  # of a tile. Reprojected neighbours touch by this much.
 
 
 def windows_of(rows: pa.Table, run: Manifest) -> np.ndarray:
-    """For each row, or none if they are not cut from scenes. A footprint is a point, as its neighbours touch it."""
+    """The window of each row, or no windows if they are not cut from scenes.
+
+    A footprint's window is a point, since its neighbours touch it.
+    """
     if not (run.scenes and (run.tile or run.crs)):
         return NO_WINDOWS
     scenes = rows["scene"].fill_null(0).to_numpy()
@@ -36,14 +39,15 @@ def windows_of(rows: pa.Table, run: Manifest) -> np.ndarray:
 
 
 def overlap_matrix(windows: np.ndarray) -> np.ndarray:
-    """[windows, windows], for a few."""
-    frames, (starts, ends) = windows[:, [IMAGERY, CRS]], np.split(windows[:, BOUNDS], 2, axis=1)
+    """Which windows overlap which, as [windows, windows]. It compares every pair, so it is only for a few."""
+    frames = windows[:, [IMAGERY, CRS]]
+    starts, ends = np.split(windows[:, BOUNDS], 2, axis=1)
     starts_before_the_end = (starts[:, None] < ends).all(2)
     return (frames[:, None] == frames).all(2) & starts_before_the_end & starts_before_the_end.T
 
 
 def overlaps_training(rows: pa.Table, run: Manifest, digests: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    """For each row. The training chips are known by their `windows`, and in this run also by their `digests`."""
+    """Whether each row overlaps a training chip, which is known by its window, and in this run also by its digest."""
     found = np.zeros(len(rows), bool)
     own = windows_of(rows, run)
     if not len(own):

@@ -182,9 +182,8 @@ def overlay(view: View, head: Head | None, policy: Policy | None, labels: pa.Tab
 
 
 def with_policy(view: View, policy: Policy) -> View:
-    """As `overlay` with the view's own head and labels. If it has no policy yet, the head's answers are kept."""
-    if view.policy:
-        return overlay(view, view.head, policy, view.labels)
+    """As `overlay`, for a view that has no policy yet. Its head need not answer again."""
+    assert view.policy is None
     return replace(view, table=_under_the_policy(view.table, view, policy), policy=policy)
 
 

@@ -78,6 +78,7 @@ def are_codes(question: TaskQuestion, labels: Iterable[object], *, has_draws: bo
     if all(codes.get(number, own[number]) == own[number] for number in numbers):
         return False
     fit_the_codes = numbers <= codes.keys()
+    # A typed file should hold codes, and the review page's the options' own. Either is in doubt if it looks otherwise.
     if fit_the_codes == has_draws:
         raise InputError(
             f"the labels {', '.join(sorted(numbers))} could be the question's codes ({', '.join(codes)}) or its "

@@ -53,7 +53,8 @@ def teach(
     if not runs:
         raise InputError("give at least one run")
     pool = Pool([_of_size(each, chip_size) for each in runs])
-    table = pool.joined(list(map(relabelled, runs, _labels_of_each(labels, len(runs)))))
+    labels_of_each = _labels_of_each(labels, len(runs))
+    table = pool.joined([relabelled(each, own) for each, own in zip(runs, labels_of_each, strict=True)])
     rng = np.random.default_rng(seed)
     chosen = []
     for name in in_order(pool.questions):

@@ -50,11 +50,12 @@ def lookalikes(images: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> se
     wholes, crops = _turned_hashes(others), _crop_hashes(others)
     for start in progress(range(0, len(images), IMAGES_AT_ONCE), "Comparing images", delay=3):
         some = images[start : start + IMAGES_AT_ONCE]
-        for at, (image, turned, cropped) in enumerate(zip(some, _turned_hashes(some), _crop_hashes(some), strict=True)):
+        hashed = zip(some, _turned_hashes(some), _crop_hashes(some), strict=True)
+        for at, (image, turned, cropped) in enumerate(hashed, start):
             as_a_part = ((image, turn, others[other], box) for other, box, turn in _best(crops @ turned.T))
             as_the_whole = ((others[other], turn, image, box) for other, turn, box in _best(wholes @ cropped.T))
             if any(_verified(*match) for match in itertools.chain(as_a_part, as_the_whole)):
-                found.add(start + at)
+                found.add(at)
     return found
 
 

@@ -5,11 +5,12 @@ import math
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 PASSES = 3
-WARM_UP_STEPS, LONGEST_WARM_UP = 400, 0.1  # EO-Jev's 400 of 20,000 steps would be all of a short training.
-FINAL_RATE = 0.1
-VISION_RATE = 0.2
-GRADIENT_NORM = 1.0
-RANKED_WEIGHT = 0.25
+WARM_UP_STEPS = 400
+LONGEST_WARM_UP = 0.1  # of the steps. EO-Jev's 400 of 20,000 would be all of a short training.
+FINAL_RATE = 0.1  # of the learning rate, at the last step
+VISION_RATE = 0.2  # of the learning rate, for the vision tower
+GRADIENT_NORM = 1.0  # at which gradients are clipped
+RANKED_WEIGHT = 0.25  # of the ranked probability score in the loss
 
 
 class Recipe(BaseModel):
@@ -33,7 +34,7 @@ class Recipe(BaseModel):
 
     @property
     def replayed(self) -> int:
-        """Questions of each batch."""
+        """How many questions of each batch are general ones."""
         return min(round(self.replay_share * self.batch_size), self.batch_size - 1)
 
     def steps_for(self, questions: int) -> int:

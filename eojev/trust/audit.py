@@ -38,7 +38,7 @@ class NoAudit(InputError):
 
 
 def random_sample(answers: Answers, assume_random: bool) -> np.ndarray:
-    """Which of the rows are in it. Labels that were picked for a reason would flatter or damn."""
+    """Which of the rows are a random sample. Labels that were picked for a reason would bias any figure."""
     _refuse_blanks(answers)
     labelled, biased = answers.is_labelled, answers.is_biased
     is_census = labelled.all() and not pc.any(pc.is_in(answers.rows["draw"], pa.array(QUEUE_DRAWS))).as_py()

@@ -143,5 +143,6 @@ def _learned_chips(answers: Answers, view: RunView) -> np.ndarray:
 
 
 def for_its_scores(rule: Rule, view: RunView, answers: Answers) -> Rule:
+    """`rule` with a record of what gave the answers: which head, and whether in any wording."""
     head = view.head.fingerprint if view.head and view.is_taught(answers.name) else None
     return rule.model_copy(update={"head": head, "any_wording": bool(answers.has_own_wording.any())})

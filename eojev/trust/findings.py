@@ -32,9 +32,11 @@ class Share(NamedTuple):
     def __str__(self) -> str:
         if not self.among:
             return "-"
-        # Rounding must not turn a few misses into all, or a few hits into none.
         percent = round(100 * self.hits / self.among)
-        return f"{min(max(percent, self.hits > 0), 100 - (self.hits < self.among)):d}%"
+        # Rounding must not turn a few misses into all, or a few hits into none.
+        if 0 < self.hits < self.among:
+            percent = min(max(percent, 1), 99)
+        return f"{percent}%"
 
     @property
     def is_weak(self) -> bool:

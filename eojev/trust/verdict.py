@@ -105,7 +105,8 @@ def _class_facts(findings: Findings, policy: Policy | None) -> Iterator[tuple[st
         done = f" {findings.settled_by_a_label:,} of them have a label already." if findings.settled_by_a_label else ""
         yield "For an analyst", f"{counted(sum(reasons.values()), 'chip')}: {listed}.{done}"
     checked = f"Of {counted(len(judged.rows), 'labelled chip')}, {Share.of(judged.is_right())} were answered rightly."
-    if policy and (wrong := findings.wrong_when_accepted).among:
+    wrong = findings.wrong_when_accepted
+    if policy and wrong.among:
         checked += f" Of the {wrong.among:,} that are accepted, {wrong.hits:,} ({wrong}) are wrong."
     yield "Checked", checked
     if not findings.classes:

@@ -58,7 +58,7 @@ class Bench:
             chips = [chip for chip in chips if not self.ledger.is_audited(chip, question)]
             keys = self._keys_for(label, chips, question)
             changes = [Change(chip, question, key, draw) for chip, key in zip(chips, keys, strict=True)]
-            before = [Change(chip, question, *self.ledger.label_of(chip, question) or (None, None)) for chip in chips]
+            before = [self._change_back(chip, question) for chip in chips]
             self._add(Entry(action="label", request=request, changes=changes, before=before))
 
     def undo(self, request: str, step: Step) -> list[Change]:
@@ -197,12 +197,20 @@ class Bench:
         if drawn is None or ([drawn.chip], drawn.question) != (list(chips), question):
             raise NotNow("an audit takes its chips in their drawn order, and another tab has labelled this one")
 
+    def _change_back(self, chip: int, question: str) -> Change:
+        """What would give a chip its present label again, or leave it with none."""
+        present = self.ledger.label_of(chip, question)
+        if present is None:
+            return Change(chip, question, label=None, draw=None)
+        return Change(chip, question, present.label, present.draw)
+
     def _keys_for(self, label: str, chips: Sequence[int], question: str) -> list[str]:
         """For each chip, since a row of JSON Lines may have options of its own."""
         options_of_chips = self.work.own[question].options_of(chips)
         keys = {}
         for options in set(options_of_chips):
-            keys[options] = label_matcher(self.work.run.questions[question], False, options)(label)
+            key_for = label_matcher(self.work.run.questions[question], uses_codes=False, own_options=options)
+            keys[options] = key_for(label)
         if None in keys.values():
             raise InputError("the label is empty")
         return [str(keys[options]) for options in options_of_chips]

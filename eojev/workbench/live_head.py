@@ -74,5 +74,7 @@ class LiveHead:
         run = self._work.run
         if head is None and run.policy is None:
             return self._work.own
-        whole = head.completed_by(run.head) if head and run.head else head or run.head
+        whole = head or run.head
+        if head and run.head:
+            whole = head.completed_by(run.head)
         return Answers(overlay(run, whole, None, LABELS.empty_table()))
