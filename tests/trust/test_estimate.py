@@ -1,5 +1,8 @@
 """Means over uneven chips, and shares."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -50,3 +53,9 @@ def test_no_percentage_is_over_100(tmp_path):
     assert max(eojev.estimate(taught, audit)["cover"]["mean"].values()) <= 100
     with pytest.raises(DecisionError, match="from 0 to 100"):
         eojev.apply(results, labels={"r0_c0": 250})
+
+
+def test_estimate_and_calibrate_import_no_slow_package():
+    slow = {"torch", "transformers", "sklearn", "scipy.stats", "matplotlib", "geopandas"}
+    code = f"import sys, eojev; eojev.estimate, eojev.calibrate; print(sorted({slow} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
