@@ -13,8 +13,9 @@ from odc.geo.geobox import GeoBox
 
 from d3_runtime import without_secrets
 from eojev.imagery.band_names import TRUE_COLOUR
-from eojev.imagery.cube_axes import Cube, dates_along, north_up, time_axis
+from eojev.imagery.cube_axes import Cube, dates_along, time_axis
 from eojev.imagery.cube_bands import CubeBand, bands_of
+from eojev.imagery.cube_grid import north_up
 from eojev.imagery.cube_raster import CACHE_BYTES, Blocks, CubeRaster, Plane, computed
 from eojev.imagery.product import COLOUR_NAMES, Band, Product, find_date
 from eojev.imagery.raster import CLASSES, Header, finite_values
