@@ -85,9 +85,10 @@ def _transform_of(cube: Cube, y: str, x: str) -> Affine:
         raise ImageError(f"the array has a CRS, but no coordinates along {y} and {x}; load it with them")
     first_x, width = _start_and_step(cube, x, recorded and abs(recorded.a))
     first_y, height = _start_and_step(cube, y, recorded and -abs(recorded.e))
-    transform = Affine(width, 0, first_x, 0, height, first_y)
-    if not _marks_corners(cube, transform, recorded):
-        transform @= Affine.translation(-0.5, -0.5)
+    transform = Affine(width, 0, first_x, 0, height, first_y) @ Affine.translation(-0.5, -0.5)
+    is_from_stackstac = "epsg" in cube.coords or "spec" in cube.attrs
+    if is_from_stackstac:
+        transform = _corrected_for_corners(transform, recorded)
     return _as_recorded(transform, recorded) or rounded(transform)
 
 
@@ -109,13 +110,18 @@ def _start_and_step(cube: Cube, axis: str, recorded_step: float | None) -> tuple
     return places[0], step
 
 
-def _marks_corners(cube: Cube, from_corners: Affine, recorded: Affine | None) -> bool:
-    """stackstac gives the top left corner of each pixel, where all others give its centre."""
-    if "epsg" not in cube.coords and "spec" not in cube.attrs:
-        return False
+def _corrected_for_corners(fitted: Affine, recorded: Affine | None) -> Affine:
+    """By default stackstac gives the top left corner of each pixel, which `fitted` has taken for its centre.
+
+    The error is half of a pixel as it was loaded, also after `coarsen` has joined several. The coordinates were corners
+    if undoing that puts the edges of the cube's pixels on those of the loaded ones.
+    """
     # Where a computation has dropped its record, its grid still starts at a whole number of pixels.
-    lattice = recorded or Affine.scale(from_corners.a, from_corners.e)
-    return _as_recorded(from_corners, lattice) is not None
+    loaded = recorded or Affine.scale(fitted.a, fitted.e)
+    corrected = Affine.translation(loaded.a / 2, loaded.e / 2) @ fitted
+    in_loaded_pixels = np.array((~loaded @ corrected)[:6])
+    has_their_edges = np.abs(in_loaded_pixels - in_loaded_pixels.round()).max() < PIXEL_TOLERANCE
+    return corrected if has_their_edges else fitted
 
 
 def _through_centres(xs: np.ndarray, ys: np.ndarray) -> Affine:

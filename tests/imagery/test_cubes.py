@@ -18,6 +18,7 @@ import eojev
 from d3_runtime import DecisionError
 from eojev.imagery import cube_raster
 from eojev.imagery.arrays import nearest
+from eojev.imagery.cube_grid import north_up
 from eojev.sources import reading_order
 from tests.support.models import TASK, ChannelModel
 from tests.support.scenes import NORTH_UP, UTM, chips_of, ground, pixel_box, seen, stac_item, write_raster
@@ -91,6 +92,12 @@ def items(tmp_path):
     return found
 
 
+def stacked(items, **options):
+    plain = [item.to_dict() | {"properties": item.properties | {"proj:epsg": 32633}} for item in items]
+    bounds = pixel_box(0, 0, 56, 40).bounds
+    return stackstac.stack(plain, epsg=32633, resolution=10, bounds=bounds, rescale=False, **options)
+
+
 def test_odc_stac_and_stackstac_give_the_chips_of_their_items(items):
     def without_ids(source):
         return [chip | {"id": chip["id"].partition("/")[2]} for chip in seen(chips_of(source, DATED, tile=16))]
@@ -98,11 +105,18 @@ def test_odc_stac_and_stackstac_give_the_chips_of_their_items(items):
     expected = without_ids(items)
     assert len(expected) == 24
     assert without_ids(odc.stac.load(items, chunks={"x": 32, "y": 32})) == expected
-    plain = [item.to_dict() | {"properties": item.properties | {"proj:epsg": 32633}} for item in items]
-    stack = stackstac.stack(plain, epsg=32633, resolution=10, bounds=pixel_box(0, 0, 56, 40).bounds, rescale=False)
+    stack = stacked(items)
     assert without_ids(stack) == expected
     (first, *_) = chips_of(stack.max("time", keep_attrs=False), tile=16)
     assert first.geometry.equals(pixel_box(0, 0, 16, 16))
+
+
+@pytest.mark.parametrize("xy_coords", ["topleft", "center"])
+def test_a_coarsened_stack_stays_in_its_place(items, xy_coords):
+    cut = stacked(items, xy_coords=xy_coords)[..., 3:, 1:]
+    for across, down in [(1, 1), (2, 2), (3, 3), (4, 1)]:
+        _, grid = north_up(cut.coarsen(x=across, y=down, boundary="trim").mean(keep_attrs=True))
+        assert grid.transform == NORTH_UP @ Affine.translation(1, 3) @ Affine.scale(across, down)
 
 
 def test_an_offset_that_was_taken_out_twice_is_refused():
