@@ -9,6 +9,8 @@ import numpy as np
 
 from d3_runtime import ImageError
 from eojev.imagery.cube_axes import Cube, map_axes
+from eojev.imagery.cube_files import file_behind, header_behind
+from eojev.imagery.raster import Palette
 
 if TYPE_CHECKING:
     import xarray
@@ -30,6 +32,7 @@ class CubeBand(NamedTuple):
     storage: Storage
     scaling: tuple[float, float]
     file_dtype: str | None  # where xarray has read it from a file, and has not computed with it since
+    palette: Palette | None
 
 
 def bands_of(cube: Cube, time: str | None) -> list[CubeBand]:
@@ -59,6 +62,14 @@ def _bands_in(array: "xarray.DataArray", time: str | None) -> Iterator[CubeBand]
         raise ImageError(f"an image has one axis for its bands, not {several[0]} and {several[1]}; select along one")
     band_axis = next(iter(several or others), "band")
     count = array.sizes.get(band_axis, 1)
+    file = header_behind(array)
+    file_dtype = np.dtype(array.encoding["dtype"]).name if "dtype" in array.encoding else None
+    # Only when it masks does rioxarray record the type to return to.
+    if file and file.has_mask and file_dtype is None:
+        raise ImageError(
+            f"{file_behind(array)} has a mask, without which its gaps would count as ground; "
+            "open it with masked=True, or give its path"
+        )
     labels = array[band_axis].to_numpy().ravel().tolist() if band_axis in array.coords else [None] * count
     for place, label in enumerate(labels[:count]):
         number = None if 0 in labels else label  # of the file's bands, which count from 1
@@ -71,7 +82,8 @@ def _bands_in(array: "xarray.DataArray", time: str | None) -> Iterator[CubeBand]
             at={axis: place if axis == band_axis else 0 for axis in others},
             storage=Storage(array.dtype.name, _nodata_of(array)),
             scaling=(float(scale), float(offset)),
-            file_dtype=np.dtype(array.encoding["dtype"]).name if "dtype" in array.encoding else None,
+            file_dtype=file_dtype,
+            palette=file.palette if file and count == 1 else None,
         )
 
 

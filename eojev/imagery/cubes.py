@@ -5,16 +5,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from d3_runtime import without_secrets
 from eojev.imagery.band_names import TRUE_COLOUR
 from eojev.imagery.cube_axes import Cube, dates_along, time_axis
 from eojev.imagery.cube_bands import CubeBand, bands_of
+from eojev.imagery.cube_files import file_behind
 from eojev.imagery.cube_grid import north_up
 from eojev.imagery.cube_raster import CACHE_BYTES, Blocks, CubeRaster, Plane, computed
 from eojev.imagery.product import COLOUR_NAMES, Band, Product, find_date
@@ -30,12 +29,6 @@ LARGEST_LOADED_WHOLE = 2**30  # in bytes
 STEPS_SAMPLED = 6
 PHOTO_BANDS = {None, *COLOUR_NAMES}
 PHOTO_COLOURS = {3: TRUE_COLOUR, 4: (*TRUE_COLOUR, "alpha")}  # as GDAL tags an 8-bit file
-
-
-def file_behind(cube: Cube) -> str | None:
-    """The name of the file that it was opened from."""
-    source = cube.encoding.get("source")
-    return PurePath(without_secrets(source)).name if isinstance(source, str) else None
 
 
 def products_of(cube: Cube, name: str) -> list[Product]:
@@ -124,6 +117,7 @@ class _Reader(NamedTuple):
             descriptions=names,
             nodata=nodata,
             scaling=scaling if set(scaling) != {(1, 0)} else (),
+            palette=bands[0].palette,
             tags={key: str(value) for key, value in facts.items()},
             # Chips are numbered in the order of these. Its own chunks would not do, since they can change.
             block_shape=(USUAL_CHUNK, USUAL_CHUNK) if is_too_wide_for_the_cache else (1, 1),

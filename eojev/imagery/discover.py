@@ -19,7 +19,8 @@ from eojev.imagery.arrays import ArrayRaster
 from eojev.imagery.band_files import band_folder, band_product
 from eojev.imagery.containers import Packed
 from eojev.imagery.cube_axes import Cube, is_cube, time_axis
-from eojev.imagery.cubes import file_behind, products_of
+from eojev.imagery.cube_files import file_behind
+from eojev.imagery.cubes import products_of
 from eojev.imagery.files import open_bytes, open_location
 from eojev.imagery.hf_datasets import DatasetImage
 from eojev.imagery.locations import IMAGE_SUFFIXES, NETCDF_SUFFIXES, RASTER_SUFFIXES, is_remote, suffix_of

@@ -17,7 +17,7 @@ from eojev.core.files import PathLike
 from eojev.core.names import distinct_names
 from eojev.core.optional import is_instance
 from eojev.imagery.cube_axes import Cube, is_cube
-from eojev.imagery.cubes import file_behind
+from eojev.imagery.cube_files import file_behind
 from eojev.imagery.discover import open_product
 from eojev.imagery.hf_datasets import is_dataset
 from eojev.imagery.locations import is_remote

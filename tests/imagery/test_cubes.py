@@ -6,6 +6,7 @@ import dask.array
 import numpy as np
 import odc.stac
 import pytest
+import rasterio
 import rioxarray
 import stackstac
 import xarray
@@ -60,6 +61,21 @@ def test_rioxarray_gives_the_chips_of_the_file(tmp_path, name, opening):
         shuffled = array.isel(y=slice(None, None, -1), x=slice(None, None, -1)).transpose("x", "band", "y")
         assert seen(chips_of(shuffled, DATED, tile=16)) == expected
     assert np.array_equal(eojev.read(array), eojev.read(path))
+
+
+def test_a_palette_and_a_mask_are_not_lost_with_rioxarray(tmp_path):
+    classes, masked = write_raster(tmp_path / "a.tif", PHOTO[0] % 3), write_raster(tmp_path / "b.tif", ground(16, 32))
+    with rasterio.open(classes, "r+") as file:
+        file.write_colormap(1, {0: (200, 0, 0), 1: (0, 200, 0), 2: (0, 0, 200)})
+    with rasterio.open(masked, "r+") as file:
+        file.write_mask(np.indices((16, 32))[1] > 20)
+    for path, opening in [(classes, {}), (classes, {"masked": True}), (masked, {"masked": True})]:
+        assert seen(chips_of(rioxarray.open_rasterio(path, **opening), tile=16)) == seen(chips_of(path, tile=16))
+    with pytest.raises(DecisionError, match=r"b\.tif has a mask.*masked=True"):
+        chips_of(rioxarray.open_rasterio(masked), tile=16)
+    loaded = rioxarray.open_rasterio(classes).load()
+    classes.unlink()
+    assert eojev.read(loaded).size == (56, 40)
 
 
 def test_a_selection_keeps_its_place_and_the_names_of_its_bands(tmp_path):
