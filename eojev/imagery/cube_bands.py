@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from d3_runtime import ImageError
 from eojev.imagery.cube_axes import Cube, map_axes
 from eojev.imagery.cube_files import file_behind, header_behind
-from eojev.imagery.raster import Palette
+from eojev.imagery.raster import Header, Palette
 
 if TYPE_CHECKING:
     import xarray
@@ -70,14 +70,15 @@ def _bands_in(array: "xarray.DataArray", time: str | None) -> Iterator[CubeBand]
             f"{file_behind(array)} has a mask, without which its gaps would count as ground; "
             "open it with masked=True, or give its path"
         )
-    labels = array[band_axis].to_numpy().ravel().tolist() if band_axis in array.coords else [None] * count
-    for place, label in enumerate(labels[:count]):
-        number = None if 0 in labels else label  # of the file's bands, which count from 1
-        name = label if isinstance(label, str) else _of_band(array, "long_name", number, place, count)
-        scale = _of_band(array, "scales", number, place, count) or array.attrs.get("scale_factor", 1)
-        offset = _of_band(array, "offsets", number, place, count) or array.attrs.get("add_offset", 0)
+    labels = array[band_axis].to_numpy().ravel().tolist()[:count] if band_axis in array.coords else [None] * count
+    names = _band_names(array, labels, file)
+    scales = _for_each_band(array.attrs.get("scales"), labels)
+    offsets = _for_each_band(array.attrs.get("offsets"), labels)
+    for place in range(count):
+        scale = scales[place] or array.attrs.get("scale_factor", 1)
+        offset = offsets[place] or array.attrs.get("add_offset", 0)
         yield CubeBand(
-            name=name if isinstance(name, str) else None,
+            name=names[place],
             values=array.variable,
             at={axis: place if axis == band_axis else 0 for axis in others},
             storage=Storage(array.dtype.name, _nodata_of(array)),
@@ -87,14 +88,36 @@ def _bands_in(array: "xarray.DataArray", time: str | None) -> Iterator[CubeBand]
         )
 
 
-def _of_band(array: "xarray.DataArray", key: str, number: object, place: int, count: int) -> Any:
-    """rioxarray lists a value for each band of the file, whichever of them were selected since."""
-    listed = array.attrs.get(key)
+def _band_names(array: "xarray.DataArray", labels: Sequence[Any], file: Header | None) -> list[str | None]:
+    """Its labels along the band axis where those are text, and else what its `long_name` lists."""
+    listed = array.attrs.get("long_name")
+    if file and isinstance(listed, tuple | list) and _names_the_selection(listed, labels, file):
+        long_names = list(listed)
+    else:
+        long_names = _for_each_band(listed, labels)
+    names = [label if isinstance(label, str) else name for label, name in zip(labels, long_names, strict=True)]
+    return [name if isinstance(name, str) else None for name in names]
+
+
+def _names_the_selection(listed: Sequence[object], labels: Sequence[Any], file: Header) -> bool:
+    """And not the file's bands. People list the names anew after selecting, since rioxarray needs that to write."""
+    if len(listed) != len(labels):
+        return False
+    return len(listed) != file.band_count or list(listed) == _for_each_band(file.descriptions, labels)
+
+
+def _for_each_band(listed: Any, labels: Sequence[Any]) -> list[Any]:
+    """rioxarray lists a value for each band of the file, whichever of them were selected since.
+
+    Their `labels` are then their numbers in the file, from 1.
+    """
     if not isinstance(listed, tuple | list | np.ndarray):
-        return listed if count == 1 else None
-    if isinstance(number, int) and 1 <= number <= len(listed):
-        return listed[number - 1]
-    return listed[place] if len(listed) == count else None
+        return [listed] if len(labels) == 1 else [None] * len(labels)
+    by_number = {} if 0 in labels else dict(enumerate(listed, 1))
+    is_in_the_files_order = all(label in by_number for label in labels)
+    if len(listed) == len(labels) and not is_in_the_files_order:
+        return list(listed)
+    return [by_number.get(label) for label in labels]
 
 
 def _nodata_of(array: "xarray.DataArray") -> float | None:

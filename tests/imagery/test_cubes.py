@@ -20,6 +20,7 @@ from d3_runtime import DecisionError
 from eojev.imagery import cube_raster
 from eojev.imagery.arrays import nearest
 from eojev.imagery.cube_grid import north_up
+from eojev.imagery.discover import open_product
 from eojev.sources import reading_order
 from tests.support.models import TASK, ChannelModel
 from tests.support.scenes import NORTH_UP, UTM, chips_of, ground, pixel_box, seen, stac_item, write_raster
@@ -87,6 +88,14 @@ def test_a_selection_keeps_its_place_and_the_names_of_its_bands(tmp_path):
     assert seen(chips_of(array.sel(band=[5, 3, 1, 2])[:, 8:, 16:], tile=16)) == expected
     variables = array.assign_coords(band=SENTINEL).to_dataset("band").isel(y=slice(8, None), x=slice(16, None))
     assert seen(chips_of(variables, tile=16)) == expected
+
+
+@pytest.mark.parametrize(("in_the_file", "numbers"), [(5, [4, 3, 2]), (5, [3, 2, 1]), (3, [3, 2, 1])])
+def test_names_that_are_listed_anew_after_selecting_bands_keep_their_order(tmp_path, in_the_file, numbers):
+    path = write_raster(tmp_path / "a.tif", MEASURED[:in_the_file], names=SENTINEL[:in_the_file])
+    selected = rioxarray.open_rasterio(path).sel(band=numbers)
+    names = tuple(SENTINEL[number - 1] for number in numbers)
+    assert open_product(selected).names == open_product(selected.assign_attrs(long_name=names)).names == names
 
 
 def test_a_masked_photo_keeps_its_colours_and_its_mask():
