@@ -24,8 +24,9 @@ from eojev.sources.base import SceneStack, Source
 from eojev.sources.inputs import InMemory, Input, open_input
 from eojev.sources.listing import list_images
 from eojev.sources.overlaps import Extent, Overlaps
+from eojev.sources.pairs import pairs_of
 from eojev.sources.spec import SourceSpec
-from eojev.sources.stacks import is_a_series, pairs_of, series_of, stack_of_each, stacks_of_named
+from eojev.sources.stacks import is_a_series, series_of, stack_of_each, stacks_of_named
 from eojev.sources.vector_files import read_vectors
 from eojev.sources.vector_objects import vectors_of
 from eojev.sources.vectors import Vectors
@@ -71,7 +72,7 @@ class SceneSource(Source):
             earlier, later = pair_of(task)
             views = views_of(spec, task, [earlier, later])
             series = self._series_of(stack_of_each(products, views, area))
-            if pairs := pairs_of(series, [view.source == earlier for view in views]):
+            if pairs := pairs_of(series, [view.source == earlier for view in views], area):
                 return views, pairs
         if spec.pairs:
             raise InputError(

@@ -1,6 +1,5 @@
 """A run's products as stacks: one for each scene or, through time, one for each date on a grid that all share."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,10 +15,8 @@ from eojev.imagery.product import Product
 from eojev.imagery.recipes import scenes_of
 from eojev.imagery.scene import Scene
 from eojev.sources.base import SceneStack
-from eojev.sources.overlaps import Overlaps, are_the_same_ground
+from eojev.sources.overlaps import Overlaps
 from eojev.sources.views import View
-
-log = logging.getLogger(__name__)
 
 
 def stack_of_each(products: Sequence[Product], views: Sequence[View], area: GeoBox | None) -> list[SceneStack]:
@@ -45,28 +42,7 @@ def series_of(stacks: Sequence[SceneStack]) -> list[SceneStack]:
             ground = None
         for date, own in by_date.items():
             series.append(SceneStack(own[0].name if len(own) == 1 else date, _mosaics(own), grid, date, ground))
-    return _named_apart(series)
-
-
-def pairs_of(series: Sequence[SceneStack], is_earlier: Sequence[bool]) -> list[SceneStack]:
-    """Each date with the last one before it that shows the same ground. Neighbouring orbits pass on other days.
-
-    `is_earlier` says for each view which of the two it shows.
-    """
-    grounds = list(map(_ground_shown, series))
-    pairs, paired = [], set()
-    for at, later in enumerate(series):
-        alike = (other for other in reversed(range(at)) if series[other].grid == later.grid)
-        before = next((other for other in alike if are_the_same_ground(grounds[other], grounds[at])), None)
-        if before is not None:
-            earlier = series[before]
-            scenes = tuple((earlier if shows else later).scenes[view] for view, shows in enumerate(is_earlier))
-            pair = replace(later, scenes=scenes, earlier_date=earlier.date)
-            pairs.append(replace(pair, name=pair.time))
-            paired |= {before, at}
-    if pairs and (alone := [stack.name for at, stack in enumerate(series) if at not in paired]):
-        log.warning("No other date shows the ground of %s, so the pairs leave it out.", ", ".join(alone))
-    return _named_apart(pairs)
+    return named_apart(series)
 
 
 def stacks_of_named(
@@ -107,11 +83,6 @@ def _by_position(of_views: Sequence[Sequence[SceneStack]], views: Sequence[View]
         SceneStack.of(stack.name, [own[at % len(own)].scenes[0] for own in of_views])
         for at, stack in enumerate(longest)
     ]
-
-
-def _ground_shown(stack: SceneStack) -> shapely.Geometry:
-    scene = stack.scenes[0]
-    return ground_of([part.grid for part in (scene.parts if isinstance(scene, Mosaic) else [scene])], stack.grid)
 
 
 def _overlaps_of(stacks: Sequence[SceneStack]) -> Overlaps:
@@ -161,7 +132,7 @@ def _scene_names(products: Sequence[Product]) -> list[str]:
     return _numbered_where_alike([Path(product.name).stem for product in products])
 
 
-def _named_apart(stacks: Sequence[SceneStack]) -> list[SceneStack]:
+def named_apart(stacks: Sequence[SceneStack]) -> list[SceneStack]:
     names = _numbered_where_alike([stack.name for stack in stacks])
     return [replace(stack, name=name) for stack, name in zip(stacks, names, strict=True)]
 

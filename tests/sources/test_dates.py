@@ -237,6 +237,22 @@ def test_neighbouring_orbits_are_each_paired_with_their_own_ground(tmp_path):
     assert areas.to_dict() == {("2021-06-01", "2022-06-01"): 51_200, ("2021-06-03", "2022-06-03"): 51_200}
 
 
+@pytest.mark.parametrize("kind", ["cube", "files", "overviews"])
+def test_orbits_that_fill_parts_of_one_extent_are_each_paired_with_their_own_ground(tmp_path, kind):
+    west, east = ground(16, 64), ground(16, 64)
+    west[..., 40:] = east[..., :32] = 0
+    days = {"2021-06-01": west, "2021-06-03": east, "2021-06-05": 0 * west, "2022-06-01": west, "2022-06-03": east}
+    source = [write_raster(tmp_path / f"{day}.tif", pixels, nodata=0) for day, pixels in days.items()]
+    if kind == "overviews":
+        for path in source:
+            with rasterio.open(path, "r+") as file:
+                file.build_overviews([2])
+    if kind == "cube":
+        source = xarray.concat(map(rioxarray.open_rasterio, source), "time").assign_coords(time=list(days))
+    areas = {chip.id.partition("/")[0]: chip.area_m2 for chip in chips_of(source, tile=64, pairs=True)}
+    assert (areas["2021-06-01_2022-06-01"], areas["2021-06-03_2022-06-03"]) == (16 * 40 * 100, 16 * 32 * 100)
+
+
 def test_the_same_places_at_every_date_give_totals_and_no_certificate(files):
     results = run(files, tile=2)
     places = np.random.default_rng(0).permutation([id[11:] for id in results.table["id"].to_pylist()[:384]])[:20]
