@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from eojev.core.files import PathLike
 from eojev.export import frames
@@ -13,6 +13,7 @@ from eojev.overlays.view import RunView
 from eojev.results.contents import Pictures, feature_frame, pictures_of, row_of
 from eojev.results.keeping import saved_in
 from eojev.sources.inputs import SourceLike
+from eojev.store.folder import RunFolder
 from eojev.store.reopening import Reopened
 
 if TYPE_CHECKING:
@@ -33,6 +34,17 @@ class Results(RunView):
 
     def __repr__(self) -> str:
         return f"<Results {self.describe()}; questions {', '.join(self.questions)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the open imagery, which cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "_opened_source"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The copy of an unsaved run has a temporary folder of its own."""
+        vars(self).update(state)
+        if self.scratch:
+            folder = RunFolder(self.scratch.path)
+            vars(self).update(path=folder.path, parts=folder.parts(self.manifest))
 
     def _repr_html_(self) -> str:
         from eojev.export.picture import notebook_html  # matplotlib is slow to import.

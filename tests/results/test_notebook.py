@@ -1,6 +1,7 @@
 """Results with no folder, and what a notebook takes from them."""
 
 import gc
+import pickle
 
 import numpy as np
 import pytest
@@ -44,6 +45,18 @@ def test_a_run_with_no_folder_goes_through_every_step_and_leaves_nothing(tmp_pat
     del results
     gc.collect()
     assert not folder.exists()
+
+
+def test_pickled_results_outlive_their_temporary_folder(scene):
+    results = run(scene)
+    picture, features, folder = results.chip("r1_c2")[0], results.features(), results.path
+    pickled = pickle.dumps(results)
+    del results
+    gc.collect()
+    assert not folder.exists()
+    again = eojev.apply(pickle.loads(pickled), labels={"r0_c1": "red"})
+    assert again.features().equals(features)
+    assert again.chip("r1_c2")[0] == picture
 
 
 def test_saved_results_are_a_run_like_any_other(scene, tmp_path):
