@@ -13,7 +13,7 @@ from d3_runtime import ImageError, content_digest
 from eojev.core.digests import short_digest
 from eojev.imagery.band_names import TRUE_COLOUR
 from eojev.imagery.grids import PIXEL_TRANSFORM
-from eojev.imagery.raster import Header, Raster
+from eojev.imagery.raster import MASK_BAND, Header, Raster
 
 MOST_USUAL_BANDS = 16
 PHOTO_CHANNELS = (1, 3, 4)
@@ -28,10 +28,10 @@ class ArrayRaster(Raster):
         grid: GeoBox | None = None,
         nodata: float | None = None,
         colours: tuple[str, ...] | None = None,
-        descriptions: tuple[str | None, ...] | None = None,
+        valid: np.ndarray | None = None,
         decoded_from: Path | None = None,
     ) -> None:
-        """`values` are [bands, height, width]. Without a `grid`, they are nowhere on Earth."""
+        """`values` are [bands, height, width], and `valid` is a mask of all bands. Without a `grid`, they are nowhere on Earth."""
         count, height, width = values.shape
         is_photo = count == 3 and values.dtype == np.uint8
         usual_colours = TRUE_COLOUR if is_photo else ("undefined",) * count
@@ -39,25 +39,31 @@ class ArrayRaster(Raster):
             grid=grid or GeoBox((height, width), PIXEL_TRANSFORM, None),
             dtype=values.dtype.name,
             colours=colours or usual_colours,
-            descriptions=descriptions or (None,) * count,
+            descriptions=(None,) * count,
             nodata=nodata,
+            has_mask=valid is not None,
         )
         super().__init__(name, header)
         self._values = values
+        self._valid = valid
         self._decoded_from = decoded_from
 
     @classmethod
     def of(cls, array: ArrayLike) -> "ArrayRaster":
         """From an array or a tensor, with its bands first or last."""
+        is_masked = None
         if isinstance(array, np.ma.MaskedArray):
-            fill = 0 if array.dtype.kind == "u" else np.nan
-            array = np.where(np.ma.getmaskarray(array), fill, array)
+            is_masked = np.ma.getmaskarray(array)
+            array = np.where(is_masked, 0 if array.dtype.kind == "u" else np.nan, array)
         values = np.asarray(array.cpu() if hasattr(array, "cpu") else array)
         if values.ndim not in (2, 3) or values.dtype.kind not in "uif" or not values.size:
             raise ImageError(f"an image array holds numbers on 2 or 3 axes, not {values.dtype} {values.shape}")
-        if values.ndim == 2:
-            return cls("array", values[None])
-        return cls("array", values.transpose(2, 0, 1) if _has_bands_last(values) else values)
+        axes = (2, 0, 1) if values.ndim == 2 or _has_bands_last(values) else (0, 1, 2)
+        values = np.atleast_3d(values).transpose(axes)
+        if is_masked is None or not is_masked.any():
+            return cls("array", values)
+        # Masking by value takes a dark colour, which is 0 in one channel only, for a gap.
+        return cls("array", values, valid=~np.atleast_3d(is_masked).transpose(axes).all(0))
 
     @classmethod
     def of_image(cls, image: Image.Image) -> "ArrayRaster":
@@ -82,13 +88,19 @@ class ArrayRaster(Raster):
         return short_digest(f"{self._values.shape} {self._values.dtype} {bands}")
 
     def _stored(self, bands: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ndarray:
-        row_slice, col_slice = window.toslices()
-        values = self._values[:, row_slice, col_slice]
-        if values.shape[1:] != shape:
-            rows = nearest(values.shape[1], shape[0])
-            cols = nearest(values.shape[2], shape[1])
-            values = values[:, rows[:, None], cols]
-        return values[[band - 1 for band in bands]]
+        if self._valid is not None and list(bands) == [MASK_BAND]:
+            return _decimated(self._valid[None], window, shape)
+        return _decimated(self._values, window, shape)[[band - 1 for band in bands]]
+
+
+def _decimated(values: np.ndarray, window: Window, shape: tuple[int, int]) -> np.ndarray:
+    row_slice, col_slice = window.toslices()
+    values = values[:, row_slice, col_slice]
+    if values.shape[1:] == shape:
+        return values
+    rows = nearest(values.shape[1], shape[0])
+    cols = nearest(values.shape[2], shape[1])
+    return values[:, rows[:, None], cols]
 
 
 def _has_bands_last(values: np.ndarray) -> bool:

@@ -14,7 +14,7 @@ from d3_runtime import DecisionError
 from eojev.imagery import files
 from eojev.imagery.arrays import ArrayRaster
 from tests.support.models import COLOUR, TASK, ChannelModel
-from tests.support.scenes import NORTH_UP, UTM, ground, write_raster
+from tests.support.scenes import NORTH_UP, UTM, chips_of, ground, write_raster
 
 PIXELS = ground(20, 28)
 
@@ -33,6 +33,13 @@ def test_an_array_gives_the_rows_of_its_file(table_of, tmp_path):
         assert table_of(array, tile=8).equals(from_file)
     with pytest.raises(DecisionError, match="has no CRS"):
         table_of(PIXELS, tile="80m")
+
+
+def test_a_masked_hole_in_a_photo_is_no_ground():
+    photo = np.ma.masked_array(ground(24, 24))
+    photo[:, 8:16, 8:16] = photo[0, :4] = np.ma.masked
+    for array in (photo, photo.transpose(1, 2, 0), photo[1]):
+        assert [chip.valid_fraction for chip in chips_of(array, tile=8)] == [1, 1, 1, 1, 0, 1, 1, 1, 1]
 
 
 def test_a_raster_with_a_grid_and_a_stac_item_give_the_rows_of_their_file(table_of, tmp_path):
