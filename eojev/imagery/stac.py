@@ -99,7 +99,7 @@ def _whole_image_assets(item: pystac.Item) -> list[pystac.Asset]:
 def _name_of(band: EOBand) -> str | None:
     """Its own name, unless only its common name or its wavelength says what it is."""
     own = band_name(band.properties.get("name") or "")
-    common = band.common_name or band.properties.get("eo:common_name")
+    common = _common_name(band)
     micrometres = band.center_wavelength or band.properties.get("eo:center_wavelength")
     if common in TRUE_COLOUR and common not in meanings(own):
         return f"{own} ({common})" if own else common
@@ -109,20 +109,29 @@ def _name_of(band: EOBand) -> str | None:
 
 
 def _band_assets(item: pystac.Item) -> dict[str, pystac.Asset]:
-    """The assets that hold one known band each, by its name."""
-    assets: dict[str, pystac.Asset] = {}
-    # Finest first: the same band may be listed again at 20 m and 60 m.
-    for key in sorted(item.assets, key=lambda key: bool(re.search(r"_\d+m$", key))):
-        asset = item.assets[key]
-        described = _eo_bands(asset)
-        if len(described) > 1 or suffix_of(asset.href) not in RASTER_SUFFIXES:
-            continue
-        spellings = [band.properties.get("name") or "" for band in described] + [key]
-        spellings += [band.common_name or band.properties.get("eo:common_name") or "" for band in described]
-        known = [name for name in map(band_name, spellings) if BAND_IN_FILE_NAME.fullmatch(name)]
-        if known:
-            assets.setdefault(known[0], asset)
-    return assets
+    """The assets that hold one known band each, by its name. Of several, the finest."""
+    keys: dict[str, str] = {}
+    # Plain keys come first. The same band may be listed again at 20 m and 60 m, in any order.
+    for key in sorted(item.assets, key=lambda key: _metres_in(key) > 0):
+        band = _band_in(key, item.assets[key])
+        if band and (band not in keys or _metres_in(key) < _metres_in(keys[band])):
+            keys[band] = key
+    return {band: item.assets[key] for band, key in keys.items()}
+
+
+def _band_in(key: str, asset: pystac.Asset) -> str | None:
+    described = _eo_bands(asset)
+    if len(described) > 1 or suffix_of(asset.href) not in RASTER_SUFFIXES:
+        return None
+    own_names = [band.properties.get("name") for band in described]
+    spellings = filter(None, [*own_names, key, *map(_common_name, described)])
+    return next((name for name in map(band_name, spellings) if BAND_IN_FILE_NAME.fullmatch(name)), None)
+
+
+def _metres_in(key: str) -> int:
+    """The resolution that a key such as B04_20m names, or 0."""
+    found = re.search(r"_(\d+)m$", key)
+    return int(found[1]) if found else 0
 
 
 def offset_in_properties(properties: Mapping[str, Any], red: pystac.Asset | None = None) -> Offset | None:
@@ -144,6 +153,10 @@ def offset_in_properties(properties: Mapping[str, Any], red: pystac.Asset | None
 
 def _eo_bands(asset: pystac.Asset) -> list[EOBand]:
     return AssetEOExtension(asset).bands or list(map(EOBand, asset.extra_fields.get("bands") or ()))
+
+
+def _common_name(band: EOBand) -> str | None:
+    return band.common_name or band.properties.get("eo:common_name")
 
 
 def _raster_band(asset: pystac.Asset) -> RasterBand:

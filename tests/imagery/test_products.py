@@ -153,6 +153,15 @@ def test_stac_1_1_names_and_scales_bands(tmp_path):
     assert colour(stac_item(tmp_path / "b.json", assets)) == TRUE_COLOUR
 
 
+def test_stac_bands_are_read_at_their_finest_in_whatever_order_they_are_listed(tmp_path):
+    assets = {}
+    for metres in (60, 10, 20):
+        write_raster(tmp_path / f"{metres}.tif", ground(120 // metres, 120 // metres)[0] * np.uint16(10))
+        for band in ("B02", "B03", "B04"):
+            assets[f"{band}_{metres}m"] = {"href": f"{metres}.tif", "bands": [{"name": band}]}
+    assert eojev.read(stac_item(tmp_path / "a.json", assets)).size == (12, 12)
+
+
 @pytest.mark.parametrize(
     ("store", "options", "shade"),
     [
