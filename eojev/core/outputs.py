@@ -4,7 +4,6 @@ Each has a receipt in a hidden folder beside it, since a CSV file or a picture c
 """
 
 import contextlib
-import hashlib
 import itertools
 import logging
 import os
@@ -15,6 +14,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from eojev.core.digests import sha256_of_file
 from eojev.core.errors import InputError
 from eojev.core.files import cannot_write, write_text
 from eojev.core.names import counted
@@ -78,14 +78,15 @@ def refuse_to_replace(path: Path, draft: Path, labels: Labels = NO_LABELS, are_a
     if not _has_content(path):
         return
     receipt = Receipt.of(path)
-    digest = _digest(path)
+    digest = sha256_of_file(path)
     if digest not in receipt.digests:
-        if digest == _digest(draft) or (are_alike and are_alike(path, draft)):
+        if digest == sha256_of_file(draft) or (are_alike and are_alike(path, draft)):
             return
         why = "has been changed since eojev wrote it" if receipt.digests else "eojev has no record of writing it"
         raise InputError(f"{path} exists and {why}. Write to another file, or delete that one first")
     held = receipt.labels
-    if held.number > (labels.number if held.run == labels.run else 0):
+    kept = labels.number if held.run == labels.run else 0
+    if held.number > kept:
         raise InputError(
             f"{path} exists and holds {counted(held.number, 'label')}, which this would lose. "
             "Write to another file, or delete that one first"
@@ -95,7 +96,7 @@ def refuse_to_replace(path: Path, draft: Path, labels: Labels = NO_LABELS, are_a
 def set_aside_if_changed(paths: Sequence[Path]) -> None:
     """For a run's own maps, which must be up to date, and so cannot be refused."""
     for path in paths:
-        if _has_content(path) and _digest(path) not in Receipt.of(path).digests:
+        if _has_content(path) and sha256_of_file(path) not in Receipt.of(path).digests:
             names = (path.with_stem(f"{path.stem}.kept-{number}") for number in itertools.count(1))
             kept = path.rename(next(name for name in names if not name.exists()))
             log.warning("%s may hold changes of yours, so it is kept as %s.", path, kept.name)
@@ -104,7 +105,7 @@ def set_aside_if_changed(paths: Sequence[Path]) -> None:
 def publish(draft: Path, path: Path, labels: Labels = NO_LABELS) -> None:
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
-    receipt = Receipt(digests=[_digest(draft), *Receipt.of(path).digests[:1]], labels=labels)
+    receipt = Receipt(digests=[sha256_of_file(draft), *Receipt.of(path).digests[:1]], labels=labels)
     write_text(_receipt_file(path), receipt.model_dump_json())
     draft.replace(path)
 
@@ -115,8 +116,3 @@ def _receipt_file(path: Path) -> Path:
 
 def _has_content(path: Path) -> bool:
     return path.exists() and path.stat().st_size > 0
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

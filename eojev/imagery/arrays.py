@@ -31,7 +31,7 @@ class ArrayRaster(Raster):
         valid: np.ndarray | None = None,
         decoded_from: Path | None = None,
     ) -> None:
-        """`values` are [bands, height, width], and `valid` is a mask of all bands. Without a `grid`, they are nowhere on Earth."""
+        """`values` are [bands, height, width], and `valid` masks them all. With no `grid`, they are nowhere."""
         count, height, width = values.shape
         is_photo = count == 3 and values.dtype == np.uint8
         usual_colours = TRUE_COLOUR if is_photo else ("undefined",) * count

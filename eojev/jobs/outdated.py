@@ -17,6 +17,7 @@ from eojev.sources.read_ahead import read_ahead
 from eojev.store.folder import RunFolder
 from eojev.store.manifest import Manifest
 from eojev.store.source_record import source_changed
+from eojev.store.table import first_rows
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +45,7 @@ def refuse_other_pixels(source: Source, folder: RunFolder, earlier: Manifest) ->
 
 def _finished(folder: RunFolder, earlier: Manifest) -> pa.Table:
     rows = folder.parts(earlier).rows
-    _, first_rows = np.unique(rows["chip"].to_numpy(), return_index=True)
-    chips = rows.select(["chip", "id", "status", "digest", "area_m2"]).take(first_rows)
+    chips = rows.select(["chip", "id", "status", "digest", "area_m2"]).take(first_rows(rows))
     return chips.filter(pc.field("status") != "error")
 
 

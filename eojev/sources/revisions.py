@@ -3,7 +3,6 @@
 A fingerprint samples a file, so that it is quick enough to identify imagery anywhere. A revision reads all of it.
 """
 
-import hashlib
 import os
 import re
 from collections.abc import Collection
@@ -11,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from d3_runtime import remote_revision
+from eojev.core.digests import sha256_of_file
 from eojev.core.progress import progress
 from eojev.imagery.locations import is_remote, is_web_address
 
@@ -45,12 +45,13 @@ def revisions_of(locations: Collection[str]) -> dict[str, str]:
 def _file_of(location: str) -> str:
     """The path or URL in one of GDAL's names for a part of a file."""
     inside = re.match(r'(?:/vsi(?:zip|tar)/\{?(.+?\.(?:zip|tar|tgz|tar\.gz))\}?/|[A-Z]+\d?:"(.+)":)', location)
-    return (inside[1] or inside[2] if inside else location).removeprefix("/vsicurl/")
+    if inside:
+        location = inside[1] or inside[2]
+    return location.removeprefix("/vsicurl/")
 
 
 def _hashed(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return sha256_of_file(path)[:16]
 
 
 def _dated(path: Path) -> str:

@@ -26,6 +26,7 @@ PARQUET_SUFFIXES = (".parquet", ".geoparquet", ".pq", ".gpq")
 PACKED_SUFFIXES = (".shp", ".gpkg", ".geojson", ".json", ".fgb", ".kml", ".gml", ".tab", ".gdb")
 OF_SEVERAL_FILES = (".shp", ".tab", ".gdb")
 LARGEST_DOWNLOAD = 4 * 2**30
+DEGREES = "OGC:CRS84"  # WGS 84, with the longitude first
 
 
 class Layer(NamedTuple):
@@ -57,6 +58,7 @@ def vectors_of_spreadsheet(sheet: Spreadsheet) -> Vectors:
 
 
 def checked(name: str, layer: Layer) -> Vectors:
+    """With its geometries made flat and valid. A layer with none, or with no believable CRS, is refused."""
     geometries = shapely.force_2d(layer.geometries)
     geometries[shapely.is_empty(geometries)] = None
     points, owners = shapely.get_coordinates(geometries, return_index=True)
@@ -110,7 +112,7 @@ def _layer_of_points(sheet: Spreadsheet) -> Layer:
     named = [at for at, cell in enumerate(sheet.header) if cell]
     columns = [pa.array([cell.strip() or None for cell in sheet.column(at)], pa.string()) for at in named]
     attributes = pa.table(columns, distinct_names(sheet.header[at] for at in named))
-    return Layer(points_in(sheet), "OGC:CRS84", attributes)
+    return Layer(points_in(sheet), DEGREES, attributes)
 
 
 def _read_packed(archive: Archive, layer: str | None, name: str) -> Layer:
@@ -142,7 +144,7 @@ def _read_gdal(path: str, layer: str | None, name: str) -> Layer:
         is_geojson = suffix_of(path) in (".geojson", ".json")
         meta, parsed = read()
         has_dates = is_geojson and any(map(pa.types.is_temporal, parsed.schema.types))
-        _, table = read(DATE_AS_STRING="YES") if has_dates else (meta, parsed)
+        table = read(DATE_AS_STRING="YES")[1] if has_dates else parsed
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise _unreadable(name, error) from None
     column = meta["geometry_name"] or "wkb_geometry"
@@ -194,7 +196,7 @@ def _read_parquet(path: str, name: str) -> Layer:
         import geopandas  # It is slow to import.
 
         geometries = geopandas.read_parquet(path, columns=[column]).geometry.to_numpy()
-    return Layer(geometries, described.get("crs", "OGC:CRS84"), table.drop_columns(column).replace_schema_metadata())
+    return Layer(geometries, described.get("crs", DEGREES), table.drop_columns(column).replace_schema_metadata())
 
 
 def _read_native_parquet(path: str, table: pa.Table, name: str) -> Layer:
@@ -202,7 +204,7 @@ def _read_native_parquet(path: str, table: pa.Table, name: str) -> Layer:
     for column in pq.read_metadata(path).schema:
         logical = json.loads(column.logical_type.to_json())
         if logical["Type"] in ("Geometry", "Geography"):
-            crs = logical.get("crs") or "OGC:CRS84"
+            crs = logical.get("crs") or DEGREES
             crs = crs.replace("srid:", "EPSG:") if isinstance(crs, str) else crs
             return Layer(_from_wkb(table[column.name]), crs, table.drop_columns(column.name).replace_schema_metadata())
     raise InputError(f"{name} holds no geometries")

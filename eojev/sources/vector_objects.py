@@ -16,7 +16,7 @@ from eojev.core.files import PathLike
 from eojev.core.names import distinct_names
 from eojev.core.optional import is_instance
 from eojev.sources.points import coordinate_columns
-from eojev.sources.vector_files import Layer, checked, points_of_text
+from eojev.sources.vector_files import DEGREES, Layer, checked, points_of_text
 from eojev.sources.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ VectorsLike: TypeAlias = Union[
 ]
 AreaLike: TypeAlias = VectorsLike | Sequence[float]
 
-DEGREES = "OGC:CRS84"
 _NUMBER = r"[-+\N{MINUS SIGN}]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _TYPED_NUMBERS = re.compile(rf"[\[(\s]*{_NUMBER}(?:[,;\s]+{_NUMBER})+[\])\s]*")
 

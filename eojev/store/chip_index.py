@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from eojev.store.chip_keys import ChipKeys
 from eojev.store.manifest import Manifest
+from eojev.store.table import first_rows
 from eojev.tasks.questions import TaskQuestion
 
 KEYED_COLUMNS = ("chip", "scene", "row", "col", "digest", "geometry")
@@ -25,9 +26,7 @@ class ChipIndex:
         return self.manifest.questions
 
     def first_rows(self) -> np.ndarray:
-        """Where each chip's first row is, in the table's order."""
-        _, positions = np.unique(self.table["chip"].to_numpy(), return_index=True)
-        return np.sort(positions)
+        return first_rows(self.table)
 
     def keys_at(self, positions: np.ndarray | pa.Array) -> ChipKeys:
         """Of those rows of the table."""
@@ -58,12 +57,15 @@ class ChipIndex:
         """[rows, 2]: of the views from the first view's sensor, in order, and of any others."""
         run = self.manifest
         if run.scenes:
-            of_scenes = [_views_by_sensor(run, scene, views) for scene, views in enumerate(run.view_identities)]
-            return np.array(list(map(_hashes, of_scenes))).astype(np.uint16)[rows["scene"].fill_null(0).to_numpy()]
+            views = [_views_by_sensor(run, scene, own) for scene, own in enumerate(run.view_identities)]
+            of_scenes = np.array(list(map(_hashes, views))).astype(np.uint16)
+            return of_scenes[rows["scene"].fill_null(0).to_numpy()]
         if self.file_digests is None:
             hashes = _hashes([" ".join(run.fingerprints.values())]).repeat(len(rows))
         else:
-            hashes = _hashes(pc.utf8_rtrim(self.file_digests.take(rows["chip"]), ".").to_pylist())
+            # A final dot only marks a digest as complete.
+            digests = pc.utf8_rtrim(self.file_digests.take(rows["chip"]), ".")
+            hashes = _hashes(digests.to_pylist())
         return np.column_stack([hashes, np.zeros(len(rows), np.uint32)]).astype(np.uint16)
 
 

@@ -137,6 +137,12 @@ def positions_of(table: pa.Table, question: str, chips: np.ndarray | None = None
     return np.append(positions, -1)[found.fill_null(-1).to_numpy()]
 
 
+def first_rows(table: pa.Table) -> np.ndarray:
+    """Where each chip's first row is, in the table's order."""
+    _, positions = np.unique(table["chip"].to_numpy(), return_index=True)
+    return np.sort(positions)
+
+
 def is_unanswered(rows: pa.Table) -> np.ndarray:
     """For each row, whether its chip is usable and it has no answer."""
     return pc.and_(pc.equal(rows["status"], "ok"), rows["answer"].is_null()).to_numpy()
