@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from eojev.core.errors import InputError
 from eojev.imagery.hf_datasets import image_column
-from eojev.sources.attributes import distinct_ids, labels_in
+from eojev.sources.attributes import distinct_ids, labels_in, labels_of_classes
 from eojev.sources.chip import Chip
-from eojev.sources.images import ImageSource, labels_of_classes
+from eojev.sources.images import ImageSource
 from eojev.sources.inputs import InMemory
 from eojev.sources.spec import SourceSpec
 from eojev.tasks.task import Task

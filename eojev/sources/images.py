@@ -1,6 +1,5 @@
 """Images as chips, each one whole. Class subfolders give labels."""
 
-import logging
 import statistics
 from collections import Counter
 from dataclasses import replace
@@ -17,21 +16,17 @@ from eojev.imagery import grids
 from eojev.imagery.projection import WGS84, in_degrees
 from eojev.imagery.scene import Scene
 from eojev.imagery.whole import MOST_PIXELS_SEEN, warn_if_shrunk, whole_picture
+from eojev.sources.attributes import labels_of_classes
 from eojev.sources.base import Source
 from eojev.sources.chip import Chip
-from eojev.sources.library import ImageLibrary, digests_of
+from eojev.sources.chip_digests import digests_of
+from eojev.sources.library import ImageLibrary
 from eojev.sources.listing import list_images
 from eojev.sources.scenes import SceneSource
 from eojev.sources.spec import SourceSpec
 from eojev.sources.viewer import Look, Viewer
 from eojev.sources.views import check_two_pictures, views_of, warn_of_no_outline
-from eojev.tasks.options import OptionMatcher
-from eojev.tasks.questions import Questions
 from eojev.tasks.task import Task
-
-log = logging.getLogger(__name__)
-
-CLASSES_NAMED = 8
 
 
 class ImageSource(Source):
@@ -119,25 +114,3 @@ def _check_size(scene: Scene) -> None:
 
 def _folder_of(id: str) -> str:
     return PurePosixPath(id).parent.name
-
-
-def labels_of_classes(sizes: Counter[str], questions: Questions, members: str, kind: str) -> dict[str, dict[str, str]]:
-    """A question takes its labels from classes, such as folders, if most of their names are among its options.
-
-    `members` and `kind` are what a message calls the images and the classes.
-    """
-    labels: dict[str, dict[str, str]] = {each: {} for each in sizes}
-    classes = [each for each in sizes if each]
-    for name, question in questions.items():
-        matcher = OptionMatcher.for_labels(question, classes)
-        keys = {each: matcher.key_for(each) for each in classes}
-        matched = {each: key for each, key in keys.items() if key}
-        if 2 * len(matched) >= len(classes):
-            for each, key in matched.items():
-                labels[each][name] = key
-    unmatched = [each for each in classes if not labels[each]]
-    if questions and unmatched:
-        count = sum(sizes[each] for each in unmatched)
-        names = ", ".join(unmatched[:CLASSES_NAMED]) + (", ..." if len(unmatched) > CLASSES_NAMED else "")
-        log.warning("%d %s have no label, since their %s are not named after options: %s", count, members, kind, names)
-    return labels

@@ -16,7 +16,8 @@ from eojev.imagery.grids import pixel_metres
 from eojev.imagery.locations import JSON_LINES_SUFFIXES, is_remote, suffix_of
 from eojev.sources.base import Source
 from eojev.sources.chip import Chip
-from eojev.sources.library import ImageLibrary, digests_of
+from eojev.sources.chip_digests import digests_of
+from eojev.sources.library import ImageLibrary
 from eojev.sources.spec import SourceSpec
 from eojev.sources.viewer import Viewer
 from eojev.sources.views import views_of, warn_of_no_outline
