@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import io
-import math
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -16,7 +15,7 @@ import tenacity
 from PIL import Image
 from pydantic import BaseModel
 
-from d3_runtime.protocol.answer import Logits, distribution
+from d3_runtime.protocol.answer import Logits
 from d3_runtime.protocol.arithmetic import Arithmetic
 from d3_runtime.protocol.chunks import chunks_under
 from d3_runtime.protocol.errors import AnswerError, RequestError, ServerError
@@ -25,13 +24,12 @@ from d3_runtime.protocol.interfaces import DecisionModel
 from d3_runtime.protocol.questions import Question
 from d3_runtime.protocol.request import Request
 from d3_runtime.protocol.secrets import without_secrets
+from d3_runtime.remote.replies import probabilities_in, reason_in
 
 DEFAULT_NAME = "jev-latest"
 QUESTIONS_PER_CALL = 64  # vLLM takes no more.
 GROWING_WAIT = tenacity.wait_exponential(0.5) + tenacity.wait_random(0, 0.25)  # in seconds
 LONGEST_WAIT = 120.0
-ROUNDING = 0.005  # of each probability, by a server that keeps two decimals
-SMALLEST_PROBABILITY = 1e-300
 
 
 class Listing(BaseModel):
@@ -57,8 +55,11 @@ class RemoteModel(DecisionModel):
     ) -> None:
         """`url` may end in `#NAME`, to pick one of a server's models. The key defaults to EOJEV_API_KEY."""
         address, _, wanted = url.partition("#")
-        self._address, self._wanted = without_secrets(address), wanted or DEFAULT_NAME
-        self._retries, self._concurrency, self.batch_size = retries, concurrency, 8 * concurrency
+        self._address = without_secrets(address)
+        self._wanted = wanted or DEFAULT_NAME
+        self._retries = retries
+        self._concurrency = concurrency
+        self.batch_size = 8 * concurrency
         key = (api_key or os.environ.get("EOJEV_API_KEY", "")).strip()
         if not (key.isascii() and key.isprintable()):  # httpx would quote it in its error
             raise ServerError("the API key must be one line of ASCII text")
@@ -106,6 +107,7 @@ class RemoteModel(DecisionModel):
         if request.long_context:
             shared["long_context"] = True
         own = request.own_questions
+        # The others are the reversed choices that `permutation_average` has added.
         copies = {name: question for name, question in request.questions.items() if name not in own}
         if self.joint_questions:
             # Its answers change with the request's other questions, so it gets just those, and reverses them itself.
@@ -132,21 +134,23 @@ class RemoteModel(DecisionModel):
         reply = self._send("POST", "/v1/systemone", self._retries, given_up, json=body)
         if not reply.is_success:
             failure = RequestError if reply.status_code in (400, 413, 422) else ServerError
-            raise failure(f"{self._address} refused the request: {_reason(reply)}")
-        answers, tokens = self._opened(reply)
+            raise failure(f"{self._address} refused the request: {reason_in(reply)}")
+        answers, tokens = self._answers_and_tokens(reply)
         found = {}
         for id_, (name, question) in zip(numbered, questions.items(), strict=True):
             try:
-                found[name] = Logits(np.log(_probabilities(question, answers.get(id_))), tokens)
+                found[name] = Logits(np.log(probabilities_in(question, answers.get(id_))), tokens)
             except ValueError as error:
                 raise AnswerError(f"{self._address} gave no usable answer to {name!r}: {error}") from None
-            tokens = 0
+            tokens = 0  # The first answer carries those of the whole call.
         return found
 
-    def _opened(self, reply: httpx.Response) -> tuple[Mapping[str, Any], int]:
+    def _answers_and_tokens(self, reply: httpx.Response) -> tuple[Mapping[str, Any], int]:
         try:
             body = reply.json()
-            answers, tokens = dict(body["answers"]), int((body.get("usage") or {}).get("input_tokens", 0))
+            answers = dict(body["answers"])
+            usage = body.get("usage") or {}
+            tokens = int(usage.get("input_tokens", 0))
         except (ValueError, KeyError, TypeError, AttributeError):
             raise AnswerError(f"{self._address} did not reply with System One answers") from None
         if reply.headers.get("x-eojev-fingerprint", self.fingerprint) != self.fingerprint:
@@ -182,9 +186,9 @@ class RemoteModel(DecisionModel):
         except httpx.HTTPError as error:
             raise _PassingFault(without_secrets(str(error))) from None
         if reply.status_code in (401, 403):
-            raise ServerError(f"{self._address} wants a valid key in EOJEV_API_KEY: {_reason(reply)}")
+            raise ServerError(f"{self._address} wants a valid key in EOJEV_API_KEY: {reason_in(reply)}")
         if reply.status_code in (408, 429) or reply.is_server_error:
-            raise _PassingFault(_reason(reply), reply.headers.get("retry-after", ""))
+            raise _PassingFault(reason_in(reply), reply.headers.get("retry-after", ""))
         return reply
 
 
@@ -202,37 +206,7 @@ def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
     return min(max(GROWING_WAIT(state), fault.seconds_asked), LONGEST_WAIT)
 
 
-def _probabilities(question: Question, answer: Any) -> np.ndarray:
-    """In the question's order, and summing to one again if the server rounded them."""
-    try:
-        by_key = distribution(answer) if answer["type"] == question.type else {}
-    except (KeyError, TypeError):
-        raise ValueError("it is missing or malformed") from None
-    if set(by_key) != set(question.keys):
-        raise ValueError("its type or its options are not those that were asked")
-    values = [by_key[key] for key in question.keys]
-    if not all(type(p) in (int, float) and 0 <= p <= 1 for p in values) or not any(values):
-        raise ValueError("its probabilities are all zero, or not numbers from 0 to 1")
-    if not math.isclose(sum(values), 1, abs_tol=min(0.5, ROUNDING * len(values) + 1e-9)):
-        raise ValueError(f"its probabilities sum to {sum(values):.3g}")
-    if question.type == "choice" and by_key.get(str(answer.get("choice")), -1) < max(values):
-        raise ValueError("its choice is not its most probable option")
-    probabilities = np.maximum(values, SMALLEST_PROBABILITY)
-    if question.type == "choice" and values.count(max(values)) > 1:  # Rounding made a tie that the server had decided.
-        probabilities[question.keys.index(answer["choice"])] *= 1 + 1e-12
-    return probabilities / probabilities.sum()
-
-
 def _data_url(picture: Picture) -> str:
     file = io.BytesIO()
     Image.fromarray(picture.pixels).save(file, "png", compress_level=1)
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
-
-
-def _reason(reply: httpx.Response) -> str:
-    try:
-        detail = reply.json()["detail"]
-        text = detail["message"] if isinstance(detail, dict) else "; ".join(each["msg"] for each in detail)
-    except (ValueError, KeyError, TypeError):
-        text = reply.reason_phrase
-    return f"{reply.status_code} {text}"[:500]
