@@ -57,7 +57,8 @@ class DecisionPipeline(Pipeline):
         """`others` may hold the options of `from_pretrained`, and a request's fields as defaults for every call."""
         known = (*MODEL_OPTIONS, *REQUEST_KEYS, *OVERLAY_OPTIONS)
         # transformers adds keywords of its own, which differ by version, so only a near miss can be refused.
-        refuse_unknown_keys({key: None for key in others if difflib.get_close_matches(key, known, cutoff=0.8)}, known)
+        like_ours = [key for key in others if difflib.get_close_matches(key, known, cutoff=0.8)]
+        refuse_unknown_keys(dict.fromkeys(like_ours), known)
         for_loading = {key: value for key, value in others.items() if key in MODEL_OPTIONS}
         # The base class would move the model by its own rules, and batch by padding. The engine does both.
         if isinstance(model, NotYetLoaded):
@@ -66,7 +67,8 @@ class DecisionPipeline(Pipeline):
             raise CheckpointError(f"{', '.join(for_loading)} goes with a model's name, not with a loaded model")
         elif device is not None:
             model.to(device)
-        if overlays := {key: others[key] for key in OVERLAY_OPTIONS if others.get(key)}:
+        overlays = {key: others[key] for key in OVERLAY_OPTIONS if others.get(key)}
+        if overlays:
             if DecisionPipeline.overlay is None:
                 raise CheckpointError("a head or a policy needs eojev.register()")
             model = DecisionPipeline.overlay(model, **overlays)

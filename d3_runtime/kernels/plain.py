@@ -128,7 +128,8 @@ def delta_rule(
         for chunk in chunks:
             out, state = _delta_chunk(state, *chunk, goes_on=keep_final or chunk is not chunks[-1])
             outputs.append(out.transpose(0, 1))
-        finals += [] if state is None else [state]
+        if state is not None:
+            finals.append(state)
     return torch.cat(outputs).to(v.dtype), torch.stack(finals) if keep_final else None
 
 

@@ -54,13 +54,14 @@ def band_product(container: Container) -> Product | None:
 
 def _band_files(members: Iterable[PurePosixPath]) -> dict[str, dict[str, PurePosixPath]]:
     """Each band's file of the finest resolution, by what the files of one scene have in common in their names."""
-    found = []
+    found = []  # each file, after its resolution in metres
     for member in sorted(members):
         matches = list(BAND_IN_FILE_NAME.finditer(member.stem))
         if matches and member.suffix.lower() in RASTER_SUFFIXES and not member.name.startswith("."):
-            found.append((member, matches[-1]))
+            match = matches[-1]
+            found.append((int(match[2] or 0), member, match))
     scenes: dict[str, dict[str, PurePosixPath]] = defaultdict(dict)
-    for member, match in sorted(found, key=lambda pair: int(pair[1][2] or 0)):
+    for _, member, match in sorted(found, key=lambda each: each[0]):
         stem = member.stem[: match.start()] + member.stem[match.end() :]
         scenes[stem].setdefault(band_name(match[1]), member)
     return scenes

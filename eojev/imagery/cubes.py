@@ -48,6 +48,8 @@ def products_of(cube: Cube, name: str) -> list[Product]:
 
 
 class _Reader(NamedTuple):
+    """Makes the product of any step along a cube's time `axis`."""
+
     cube: Cube
     grid: GeoBox
     axis: str | None
@@ -58,6 +60,7 @@ class _Reader(NamedTuple):
         planes = [Plane((step, at), band.values, band.at | {self.axis: step}) for at, band in enumerate(bands)]
         parts = []
         # Bands that are stored alike are one raster, in which a pixel is missing only where all are.
+        # They are compared as text, since a nodata of NaN does not equal itself.
         for _, alike in groupby(zip(bands, planes, strict=True), key=lambda pair: repr(pair[0].storage)):
             own_bands, own_planes = zip(*alike, strict=True)
             parts.append(Product.of_raster(CubeRaster(name, self._header(own_bands, facts), own_planes, self.blocks)))
@@ -85,6 +88,7 @@ class _Reader(NamedTuple):
         return [band._replace(storage=band.storage._replace(dtype=dtype)) for band in bands]
 
     def _holds_only(self, limits: np.iinfo, bands: Sequence[CubeBand], name: str) -> bool:
+        """Whether samples are whole numbers within `limits`. Zeros and ones alone could as well be reflectance."""
         steps = self.cube.sizes[self.axis] if self.axis else 1
         highest = 0
         for step in range(0, steps, math.ceil(steps / STEPS_SAMPLED)):

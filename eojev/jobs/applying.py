@@ -78,9 +78,11 @@ def update(run: RunLike, changed: Callable[[Results], Results]) -> Results:
 
 def _refuse_lost_parts(folder: RunFolder, before: Results, after: Results) -> None:
     """The table and the maps would be written again without their chips."""
-    missing = folder.part_files.missing()
+    files = folder.part_files
+    missing = files.missing()
+    last_present = files.rows_file(max(files.numbers(), default=0))
     # The last rows are also missing after a kill between the two files of a part.
-    has_a_gap = any(path < folder.part_files.rows_file(max(folder.part_files.numbers(), default=0)) for path in missing)
+    has_a_gap = any(path < last_present for path in missing)
     if after.chips_done < before.chips_done or (has_a_gap and after.chips_done < after.manifest.chips):
         lost = ", ".join(map(str, missing)) or f"a file of {folder.parts_folder}"
         raise RunError(f"{lost} is missing; the same `eojev run` computes its chips again")

@@ -105,7 +105,8 @@ class ClusterExecutor:
             most_tasks = TASKS_PER_WORKER * count_workers()
             while len(unsent) and running.count() < most_tasks:
                 # Tasks shrink towards the end, so that the workers finish together.
-                size = _to_a_batch_end(unsent, max(1, min(chips_per_task, len(unsent) // most_tasks)), batch_size)
+                wanted = max(1, min(chips_per_task, len(unsent) // most_tasks))
+                size = _to_a_batch_end(unsent, wanted, batch_size)
                 running.add(self._client.submit(_predict, self._plugin, setup, task_for(unsent[:size]), pure=False))
                 unsent = unsent[size:]
             batch, seconds = _result(next(running))

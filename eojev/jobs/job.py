@@ -119,8 +119,8 @@ class Job:
     def _loaded_model(self, source: Source) -> DecisionModel:
         model = self.load_model()
         gives_the_fast_pass = self.plan.fast and self.load_encoder is None
-        is_read = self.head is not None and any(spec.is_from_a_network for spec in self.head.model_features)
-        if (gives_the_fast_pass or is_read) and not isinstance(model, ImageEncoder):
+        is_read_by_the_head = self.head is not None and any(spec.is_from_a_network for spec in self.head.model_features)
+        if (gives_the_fast_pass or is_read_by_the_head) and not isinstance(model, ImageEncoder):
             raise InputError(f"{model.name} gives answers only; --head and --fast need the features of a local model")
         _check_questions(model, source, self.plan.asked)
         return model

@@ -112,10 +112,7 @@ def run(
     head = Head.load(head) if head else None
     policy = Policy.load(policy) if policy else None
     _check_the_cascade(head, policy, escalate, agree)
-    if workers is not None and (scheduler or workers < 1):
-        raise InputError("give either --workers, from 1 up, or --scheduler")
-    if (workers or scheduler) and (isinstance(model, DecisionModel) or isinstance(escalate, DecisionModel)):
-        raise InputError("each worker loads the model itself, so give its name or folder, not a loaded model")
+    _check_the_cluster(workers, scheduler, model, escalate)
     spec = SourceSpec.parse(
         source,
         tile=tile,
@@ -157,7 +154,18 @@ def run(
     elif escalate:
         load_escalation = _loader(escalate, device, dtype, quantize, has_company=True)
     plan = _plan(chips, head, band_statistics, asks=not (fast or agree), encodes=fast or load_encoder is not None)
-    job = Job(spec, chips.task, plan, load_model, head, policy, load_escalation, load_encoder, agree, model is not None)
+    job = Job(
+        spec=spec,
+        task=chips.task,
+        plan=plan,
+        load_model=load_model,
+        head=head,
+        policy=policy,
+        load_escalation=load_escalation,
+        load_encoder=load_encoder,
+        agree=agree,
+        is_model_named=model is not None,
+    )
     return execute(job, chips, place, workers, scheduler)
 
 
@@ -172,6 +180,13 @@ def _check_the_cascade(head: Head | None, policy: Policy | None, escalate: objec
         raise InputError(f"--agree is a share from {LEAST_AGREEMENT} to under 1, such as 0.97 for 97%, not {agree!r}")
     elif head or policy:
         raise InputError("--agree makes its own head; with --head and --policy, use --escalate")
+
+
+def _check_the_cluster(workers: int | None, scheduler: str | None, model: object, escalate: object) -> None:
+    if workers is not None and (scheduler or workers < 1):
+        raise InputError("give either --workers, from 1 up, or --scheduler")
+    if (workers or scheduler) and (isinstance(model, DecisionModel) or isinstance(escalate, DecisionModel)):
+        raise InputError("each worker loads the model itself, so give its name or folder, not a loaded model")
 
 
 def _has_used_a_tower(head: Head | None, earlier: Manifest | None) -> bool:
@@ -192,9 +207,11 @@ def _encoder_choice(
 
 
 def _loader(model: ModelLike, device: Device, dtype: DType, quantize: str | None, *, has_company: bool) -> Loader:
-    """Beside another network, the options are for whichever of them this run loads."""
+    """A server or a loaded model refuses these options, unless `has_company` says that another network takes them."""
     is_loaded_here = isinstance(model, str | os.PathLike) and not is_server(model)
-    return loader_of(model) if has_company and not is_loaded_here else loader_of(model, device, dtype, quantize)
+    if has_company and not is_loaded_here:
+        return loader_of(model)
+    return loader_of(model, device, dtype, quantize)
 
 
 def _plan(source: Source, head: Head | None, band_statistics: bool, *, asks: bool, encodes: bool) -> Plan:

@@ -40,7 +40,8 @@ def could_pay(view: RunView, record: Agreement) -> bool:
     if left < 1 or not (_learnable(view) and view.parts.features.best_of_images):
         return False
     allowed = agreement.allowed_disagreements(chips, record.share)
-    return left - agreement.forecast(np.ones(left), left, allowed, record.risk).calls >= LEAST_SAVING * chips
+    calls = agreement.forecast(np.ones(left), left, allowed, record.risk).calls
+    return left - calls >= LEAST_SAVING * chips
 
 
 def usable_chips(rows: pa.Table) -> int:
@@ -103,7 +104,8 @@ class StandIn:
         scored = self._open_scores.filter(pc.field("score") >= 0)
         of_chips = scored.group_by("chip", use_threads=False).aggregate([("score", "min")])
         order = np.lexsort((rng.random(len(of_chips)), of_chips["score_min"].to_numpy()))
-        return rng.permutation(of_chips["chip"].to_numpy()[order[: UNSURE_POOL * size]])[:size]
+        least_sure = of_chips["chip"].to_numpy()[order[: UNSURE_POOL * size]]
+        return rng.permutation(least_sure)[:size]
 
     def random_chips(self, rng: np.random.Generator) -> np.ndarray:
         return rng.permutation(self._open)[: self.forecast.sample]
@@ -137,7 +139,8 @@ class StandIn:
         rows = Cascade(self.head, policy).sure_answers(blank, self.view.parts.features)
         for name in ("accepted", "review_reason"):
             rows = rows.set_column(rows.schema.get_field_index(name), name, blank[name])
-        return rows.filter(pc.field("chip").isin(pc.unique(rows["chip"].filter(rows["answer"].is_valid()))))
+        answered = pc.unique(rows["chip"].filter(rows["answer"].is_valid()))
+        return rows.filter(pc.field("chip").isin(answered))
 
     @cached_property
     def _open(self) -> np.ndarray:

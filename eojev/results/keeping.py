@@ -39,7 +39,9 @@ def _copy_parts(origin: RunFolder, target: RunFolder) -> None:
         shutil.copytree(origin.parts_folder, target.parts_folder, ignore=shutil.ignore_patterns(".*"))
     except BaseException as error:
         shutil.rmtree(target.parts_folder, ignore_errors=True)  # so that the same call can be made again
-        raise cannot_write(target.path, error) if isinstance(error, OSError) else error from None
+        if isinstance(error, OSError):
+            raise cannot_write(target.path, error) from None
+        raise
 
 
 def _holds_the_same(folder: RunFolder, view: RunView) -> bool:

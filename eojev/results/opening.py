@@ -58,4 +58,6 @@ def read_results(folder: RunFolder) -> Results:
             return bare(table, head=head, policy=policy, labels=labels)
         except RunError:
             log.warning("%s is damaged, so the results are read from the run's parts.", folder.results_file)
-    return overlay(bare(parts.rows), head, policy if manifest.has_fixed_overlays else still_valid(policy, head), labels)
+    if not manifest.has_fixed_overlays:
+        policy = still_valid(policy, head)
+    return overlay(bare(parts.rows), head, policy, labels)

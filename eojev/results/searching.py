@@ -110,28 +110,41 @@ def _by_text(view: RunView, text: str, top: int, model: ModelLike | None) -> Ran
 
 def _examples(view: RunView, spec: FeatureSpec, given: Sequence[Example], model: ModelLike | None) -> Examples:
     """An id comes before a file of the same name. An image that is one of the run's chips needs no model."""
-    ids = [str(each) for each in given if isinstance(each, str | int | np.integer)]
+    ids = [str(each) for each in given if _may_be_an_id(each)]
     chips_by_id = _chips_by(view, "id", pa.array(ids, pa.string()))
-    own = [chips_by_id[id][0] for id in ids if id in chips_by_id]
+    own = []
     images = []
     for each in given:
-        if not (isinstance(each, str | int | np.integer) and str(each) in chips_by_id):
+        if _may_be_an_id(each) and str(each) in chips_by_id:
+            own.append(chips_by_id[str(each)][0])
+        else:
             images += example_chips(view.manifest, _as_image(view, each))
     chips_by_digest = _chips_by(view, "digest", pa.array([image.digest for image in images], pa.int64()))
     own += [chips[0] for chips in chips_by_digest.values()]
     copies = [chip for chips in chips_by_digest.values() for chip in chips]
 
-    size = view.parts.features.sizes[spec]
-    block = view.parts.features.gather({spec: size}, np.unique(np.array(own, int)))
-    for chip in block.chips[~block.has([spec])]:
-        (row,) = view.table.filter(pc.field("chip") == chip)[:1].to_pylist()
-        raise InputError(f"{row['id']} cannot be an example: {row['message'] or 'it has no features of images'}")
-    features = [block.matrices[spec]]
-    if new := [image for image in images if image.digest not in chips_by_digest]:
-        features.append(features_of_chips(view.manifest, spec, new, model))
-        if features[-1].shape[1] != size:
+    features = _stored_features(view, spec, own)
+    new = [image for image in images if image.digest not in chips_by_digest]
+    if new:
+        computed = features_of_chips(view.manifest, spec, new, model)
+        if computed.shape[1] != features.shape[1]:
             raise InputError("each chip of this run is several pictures; give a chip's id as the example")
-    return Examples(np.concatenate(features), np.array([*own, *copies], int))
+        features = np.concatenate([features, computed])
+    return Examples(features, np.array([*own, *copies], int))
+
+
+def _may_be_an_id(example: object) -> bool:
+    return isinstance(example, str | int | np.integer)
+
+
+def _stored_features(view: RunView, spec: FeatureSpec, chips: Sequence[int]) -> np.ndarray:
+    store = view.parts.features
+    block = store.gather({spec: store.sizes[spec]}, np.unique(np.array(chips, int)))
+    lacking = block.chips[~block.has([spec])]
+    if len(lacking):
+        (row,) = view.table.filter(pc.field("chip") == lacking[0])[:1].to_pylist()
+        raise InputError(f"{row['id']} cannot be an example: {row['message'] or 'it has no features of images'}")
+    return block.matrices[spec]
 
 
 def _chips_by(view: RunView, column: str, values: pa.Array) -> dict[object, list[int]]:
@@ -144,7 +157,7 @@ def _chips_by(view: RunView, column: str, values: pa.Array) -> dict[object, list
 
 def _as_image(view: RunView, example: Example) -> SourceLike:
     is_a_file = isinstance(example, str) and (is_remote(example) or _names_files(absolute(example)))
-    if isinstance(example, str | int | np.integer) and not is_a_file:
+    if _may_be_an_id(example) and not is_a_file:
         some_id = view.table["id"][0].as_py()
         raise InputError(f"{example!r} is neither an image's file nor the id of a chip, such as {some_id!r}")
     return cast(SourceLike, example)

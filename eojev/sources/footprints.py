@@ -39,7 +39,7 @@ class FootprintSource(SceneSource):
         if not self.is_a_series:
             self.overlaps.refuse_unclear_dates()
         self._window = authors_window if task.presentation.crop else centred_window
-        self._pairs = self._footprints_and_scenes()
+        self._touching = self._footprints_and_scenes()
         self._kept = self._in_the_area_of_interest()
         self._ids = self._vectors.ids()
         times = [stack.time for stack in self.stacks]
@@ -81,7 +81,8 @@ class FootprintSource(SceneSource):
         look = Look.at(stack.scenes, grid)
         chip = self.viewer.show(replace(chip, scene=scene), look, band_statistics)
         if not look.valid[under].any():
-            return replace(chip, area_m2=chip.area_m2 and 0.0).without_data("no valid pixels under the feature")
+            area = None if chip.area_m2 is None else 0.0
+            return replace(chip, area_m2=area).without_data("no valid pixels under the feature")
         if self.task.presentation.outline and chip.pictures:
             chip = outlined(chip, shape, grid)
         return replace(chip, area_m2=_imaged_area(shape, under, look))
@@ -136,7 +137,7 @@ class FootprintSource(SceneSource):
 
     def _scenes_under(self, footprint: int, time: int | None = None) -> list[int]:
         """Of one time, or of any."""
-        footprints, scenes = self._pairs
+        footprints, scenes = self._touching
         start, stop = np.searchsorted(footprints, [footprint, footprint + 1])
         found = scenes[start:stop]
         if time is not None:
@@ -145,7 +146,7 @@ class FootprintSource(SceneSource):
 
     def _in_the_area_of_interest(self) -> np.ndarray:
         """The numbers of those footprints, or of all if there is none."""
-        on_the_imagery = self._pairs[0]
+        on_the_imagery = self._touching[0]
         if self.aoi is None:
             if not len(on_the_imagery):
                 raise self._vectors.nothing_overlaps(self.stacks[0].name, self.stacks[0].grid)

@@ -35,7 +35,8 @@ class PixelBox(NamedTuple):
         """The pixels of `grid` whose centres lie within the shape's bounds, and at least one."""
         west, south, east, north = shape.bounds
         cols, rows = ~grid.transform @ (np.array([west, east]), np.array([north, south]))
-        (left, right), (top, bottom) = _span(cols, grid.width), _span(rows, grid.height)
+        left, right = _span(cols, grid.width)
+        top, bottom = _span(rows, grid.height)
         return cls(left, top, right, bottom)
 
 

@@ -60,5 +60,6 @@ def _groupings(rows: pa.Table, manifest: Manifest) -> Iterator[np.ndarray]:
     elif manifest.crs:
         bounds = shapely.bounds(shapely.from_wkb(rows["geometry"].to_numpy()))
         centres = (bounds[:, :2] + bounds[:, 2:]) / 2
-        side = np.ptp(centres, axis=0).max() * 1.001 / BLOCKS_ACROSS or 1
+        extent = np.ptp(centres, axis=0).max() * 1.001  # A little more, so that the last one starts no block.
+        side = extent / BLOCKS_ACROSS if extent else 1
         yield np.column_stack([scene, (centres - centres.min(0)) // side])

@@ -72,7 +72,9 @@ class PartFiles:
             if not path.exists() and earlier_feature_file(path).exists():
                 path = earlier_feature_file(path)
                 pq.read_table(path)
-            elif _checksum(path) != checksum and checksum is not None:
+                return None
+            found = _checksum(path)  # also for a part that recorded none, since its file must still be there
+            if checksum is not None and found != checksum:
                 return f"{path} is damaged"
         except FileNotFoundError:
             return f"{path} is missing"

@@ -40,8 +40,9 @@ def _checked_digests(
     """A digest ends in its files' revisions only where those were known, so the longer of two that agree is kept."""
     kept, changed = list(now), []
     for chip in np.setdiff1d(np.arange(len(now)), unfinished).tolist():
-        shorter, kept[chip] = sorted([earlier[chip], now[chip]], key=len)
-        if not kept[chip].startswith(shorter):
+        shorter, longer = sorted([earlier[chip], now[chip]], key=len)
+        kept[chip] = longer
+        if not longer.startswith(shorter):
             changed.append(chip)
     if changed:
         example = source.outline(changed[0]).id
