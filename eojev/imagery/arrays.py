@@ -63,7 +63,8 @@ class ArrayRaster(Raster):
         if is_masked is None or not is_masked.any():
             return cls("array", values)
         # Masking by value takes a dark colour, which is 0 in one channel only, for a gap.
-        return cls("array", values, valid=~np.atleast_3d(is_masked).transpose(axes).all(0))
+        is_masked = np.atleast_3d(is_masked).transpose(axes)
+        return cls("array", values, valid=~np.logical_and.reduce(is_masked))
 
     @classmethod
     def of_image(cls, image: Image.Image) -> "ArrayRaster":

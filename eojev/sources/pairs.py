@@ -2,8 +2,9 @@
 
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 
 import numpy as np
 import shapely
@@ -58,18 +59,23 @@ def _partners(series: Sequence[SceneStack], area: GeoBox | None) -> dict[int, in
     partners = {}
     for at in range(len(series)):
         candidates = _earlier_with_its_extent(at, series, extents)
-        if len(candidates) == 1:
-            partners[at] = candidates[0]
-        elif candidates:
+        latest = list(islice(candidates, 2))
+        if len(latest) == 1:  # With no choice, no pixel need be read.
+            partners[at] = latest[0]
+        elif latest:
+            covering = (other for other in chain(latest, candidates) if covers(other, at))
             # A few samples can miss a narrow strip, so they only choose among the candidates, and never rule all out.
-            partners[at] = next((other for other in candidates if covers(other, at)), candidates[0])
+            partners[at] = next(covering, latest[0])
     return partners
 
 
-def _earlier_with_its_extent(at: int, series: Sequence[SceneStack], extents: Sequence[shapely.Geometry]) -> list[int]:
+def _earlier_with_its_extent(
+    at: int, series: Sequence[SceneStack], extents: Sequence[shapely.Geometry]
+) -> Iterator[int]:
     """The latest first."""
-    on_its_grid = [other for other in reversed(range(at)) if series[other].grid == series[at].grid]
-    return [other for other in on_its_grid if are_the_same_ground(extents[other], extents[at])]
+    for other in reversed(range(at)):
+        if series[other].grid == series[at].grid and are_the_same_ground(extents[other], extents[at]):
+            yield other
 
 
 def _parts_of(stack: SceneStack) -> Sequence[Scene]:
