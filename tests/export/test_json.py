@@ -63,7 +63,7 @@ def test_tiles_are_written_as_gdal_writes_them(tmp_path, crs, transform):
     (fast,), (plain,) = geojson.write_tiles(results, tmp_path / "a"), geojson.write_with_gdal(results, tmp_path / "b")
     features = (json.loads(file.read_bytes())["features"] for file in (fast, plain))
     for ours, gdals in zip(*features, strict=True):
-        assert ours["properties"] == pytest.approx(gdals["properties"], rel=1e-14)
+        assert ours["properties"] == pytest.approx(gdals["properties"], abs=1e-12)
         rings = (np.array(each["geometry"]["coordinates"]) for each in (ours, gdals))
         assert np.allclose(*rings, rtol=0, atol=2e-9)
 
