@@ -26,9 +26,9 @@ from d3_runtime.protocol.interfaces import DecisionModel, ImageEncoder, Trainabl
 from d3_runtime.protocol.request import Request
 from d3_runtime.protocol.stopping import IsWanted, always, stop_if_unwanted
 
-# Questions times parameters that two CPU cores get through in about ten seconds.
-CPU_BATCH_PARAMETERS = 8 * 10**9
-CPU_BATCH, GPU_BATCH = 8, 256
+# Questions times parameters that two CPU cores get through in about five to ten seconds.
+CPU_BATCH_PARAMETERS = 5 * 10**9
+CPU_BATCH, GPU_BATCH = 16, 256
 
 # Enough for the images of one batch, which a chain of questions comes back to at every stage.
 CPU_IMAGE_CACHE_BYTES, GPU_IMAGE_CACHE_BYTES = 192 * 2**20, 512 * 2**20

@@ -78,6 +78,13 @@ class ArrayRaster(Raster):
         mode, colours = ("RGBA", (*TRUE_COLOUR, "alpha")) if upright.mode in ("RGBA", "LA") else ("RGB", TRUE_COLOUR)
         return cls("image", np.asarray(upright.convert(mode)).transpose(2, 0, 1), colours=colours)
 
+    @property
+    def photo(self) -> np.ndarray | None:
+        """[height, width, 3], if it is three 8-bit bands with no mask and no value for no data."""
+        header = self.header
+        is_photo = header.dtype == "uint8" and header.band_count == 3 and header.nodata is None and not header.has_mask
+        return self._values.transpose(1, 2, 0) if is_photo else None
+
     def files(self) -> list[str]:
         return [str(self._decoded_from)] if self._decoded_from else []
 

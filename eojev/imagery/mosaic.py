@@ -13,6 +13,7 @@ from eojev.core.digests import short_digest
 from eojev.core.errors import InputError
 from eojev.imagery import grids
 from eojev.imagery.product import Band
+from eojev.imagery.raster import Raster
 from eojev.imagery.scene import Scene
 
 # A scene that reaches past a grid by less than this share of a pixel adds none to it.
@@ -64,6 +65,9 @@ class Mosaic(Scene):
     def is_stored_on(self, grid: GeoBox, bands: Iterable[Band]) -> bool:
         """`bands` are the first part's. The others count with all of theirs."""
         return all(part.is_stored_on(grid, [*part.shown, *part.measured.values()]) for part in self._touching(grid))
+
+    def shows_as_it_is(self, raster: Raster) -> bool:
+        return False
 
     def measurements(self, grid: GeoBox) -> np.ndarray:
         """A part with other bands than the first has none to give."""

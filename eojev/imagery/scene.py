@@ -103,6 +103,12 @@ class Scene:
         """Whether those bands need no resampling onto `grid`, so that a part of a window is as if read alone."""
         return all(raster.is_stored_on(grid) for raster, _ in _by_raster(bands))
 
+    def shows_as_it_is(self, raster: Raster) -> bool:
+        """Whether the whole picture is the first three bands of that raster, with only black taken for fill."""
+        is_all_of_it = [(band.raster, band.index) for band in self.shown] == [(raster, 1), (raster, 2), (raster, 3)]
+        is_plain = self.grid == raster.header.grid and self._masking(self.grid).fill is FillRule.BLACK_BORDER
+        return is_all_of_it and is_plain and self.rendering.is_untouched
+
     def read_rgba(self, grid: GeoBox) -> np.ndarray:
         """[height, width, 4], clear where there is no data."""
         rgb, valid = self.read(grid)

@@ -13,6 +13,7 @@ from PIL import Image
 
 from d3_runtime import ImageError, NotEightBitError, check_image_size, fetch_bytes, read_image
 from eojev.core.progress import progress
+from eojev.imagery.arrays import ArrayRaster
 from eojev.imagery.discover import ImageLike, dates_in, is_stac, open_product
 from eojev.imagery.grids import pixel_metres
 from eojev.imagery.hf_datasets import images_in, is_dataset
@@ -81,6 +82,9 @@ def open_scenes(images: Sequence[Any], options: Sequence[RenderOptions]) -> list
 
 def whole_picture(scene: Scene) -> np.ndarray:
     """RGB [height, width, 3]."""
+    raster = scene.shown[0].raster
+    if isinstance(raster, ArrayRaster) and raster.photo is not None and scene.shows_as_it_is(raster):
+        return raster.photo  # Its fill is black, and would be shown as black.
     pixels, _ = whole_picture_and_mask(scene)
     return pixels
 
