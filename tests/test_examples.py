@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
-from PIL import Image
 
 import eojev
 from tests.support.browser import queue_of
@@ -93,15 +92,24 @@ def test_a_command_names_its_missing_extra(tmp_path, arguments, package, extra):
     assert "Traceback" not in done.stderr
 
 
-def test_the_demo_finds_the_road(tmp_path, monkeypatch):
-    """On a strip of its photo, since the whole takes minutes on one core."""
-    strip = tmp_path / "strip.png"
-    Image.open(eojev.sample()).crop((0, 400, 1000, 600)).save(strip)
-    monkeypatch.setattr("eojev.cli.demo.sample", lambda name: strip if name.endswith(".jpg") else eojev.sample(name))
-    run = tmp_path / "demo"
-    assert str(run / "road.png") in command("demo", "-o", run).stdout
-    assert eojev.open_run(run).table["answer"].to_pylist() == ["false", "true", "false", "false", "false"]
-    assert np.array_equal(pixels_of(run / "road.png"), pixels_of(eojev.open_run(run).plot()))
+def test_the_demo_maps_the_forest_and_says_what_to_type_next(tmp_path):
+    run = tmp_path / "my demo"
+    said = command("demo", "-o", run).stdout
+    assert str(run / "cover.png") in said
+    assert f"eojev review '{run}'" in said
+    results = eojev.open_run(run)
+    with rasterio.open(eojev.sample("sentinel2_l2a.tif")) as file:
+        red, nir = file.read([3, 4]).astype(float)
+    greenness = ((nir - red) / (nir + red)).reshape(30, 10, 30, 10).mean((1, 3))
+    table = results.to_pandas()
+    by_answer = table.assign(greenness=greenness[table["row"] // 10, table["col"] // 10]).groupby("answer")["greenness"]
+    assert (
+        by_answer.quantile(0.05)["forest"]
+        > by_answer.median()["scattered trees"]
+        > by_answer.quantile(0.95)["open land"]
+    )
+    assert np.array_equal(pixels_of(run / "cover.png"), pixels_of(results.plot()))
+    assert command("demo", "-o", run).stdout == said
 
 
 def test_the_certified_map_script_goes_from_a_scene_to_accepted_answers(tmp_path):

@@ -15,6 +15,7 @@ CUSTOMARY = (
     (r"\b(sea|lake|water|ocean)\b", "#1f5fbf"),
     (r"river|flood", "#4fc3f7"),
     (r"forest|\btrees?\b|wood", "#1b6e2b"),
+    (r"shrub|scrub|savann|scattered", "#c2cc4e"),
     (r"grass|pasture|meadow", "#a5d96a"),
     (r"crop|farm|agricultur", "#f2d24b"),
     (r"residential|built|urban|building", "#d7301f"),

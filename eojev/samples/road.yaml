@@ -1,3 +1,0 @@
-state: Aerial photo.
-questions:
-  road: {type: noul, instructions: "Is there a road?"}
