@@ -84,6 +84,9 @@ class LocalModel(Resident, DecisionModel, ImageEncoder, Trainable):
         return self
 
     def forget(self) -> None:
+        self.forget_pictures()
+
+    def forget_pictures(self) -> None:
         size = CPU_IMAGE_CACHE_BYTES if self.placement.on_cpu else GPU_IMAGE_CACHE_BYTES
         self.images = ImageCache(self._encode_in_passes, size)
 

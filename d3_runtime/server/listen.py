@@ -1,5 +1,6 @@
 """From an address to a running server."""
 
+import contextlib
 import ipaddress
 import logging
 import socket
@@ -9,7 +10,7 @@ import fastapi
 import uvicorn
 from PIL import Image
 
-from d3_runtime.protocol.errors import DecisionError
+from d3_runtime.protocol.errors import DecisionError, RequestError
 from d3_runtime.protocol.interfaces import DecisionModel
 from d3_runtime.server.app import create_app
 from d3_runtime.server.connections import GuardedConnection, backlog
@@ -17,7 +18,11 @@ from d3_runtime.server.preparing import Prepare
 
 log = logging.getLogger(__name__)
 
-WARM_UP = {name: {"type": "noul", "instructions": f"Is there {name}?"} for name in ("water", "a road")}
+# Every model answers a choice, and two questions also warm up what they share.
+WARM_UP = {
+    name: {"type": "choice", "instructions": f"Is there {name}?", "criteria": [name, "fields"]}
+    for name in ("water", "a road")
+}
 
 
 def serve(
@@ -34,13 +39,19 @@ def serve(
     # The address is settled first, since a model takes its time to load. Connections are refused until it is warm.
     with _bind(host, port, may_be_public=bool(api_key or open_to_anyone)) as listener:
         model = load_model()
-        model.system_one("Warming up.", WARM_UP, [Image.new("RGB", (256, 256))])
+        warm_up(model)
         app = create_app(model, prepare, api_key, queue_size)
         listener.listen()
         log.info(
             "Serving %s at http://%s:%d", model.name, f"[{host}]" if ":" in host else host, listener.getsockname()[1]
         )
         server_for(app).run([listener])
+
+
+def warm_up(model: DecisionModel) -> None:
+    # A head with no model under it refuses any questions but its own. Its encoder has run when it was loaded.
+    with contextlib.suppress(RequestError):
+        model.system_one("Warming up.", WARM_UP, [Image.new("RGB", (256, 256))])
 
 
 def server_for(app: fastapi.FastAPI) -> uvicorn.Server:

@@ -8,7 +8,7 @@ from eojev.imagery.grids import pixel_metres
 from eojev.imagery.whole import open_scenes, warn_if_shrunk, whole_picture
 from eojev.sources.chip import Chip
 from eojev.sources.spec import SourceSpec
-from eojev.sources.views import check_two_pictures, views_of, warn_of_no_outline
+from eojev.sources.views import check_order, check_two_pictures, views_of, warn_of_no_outline
 from eojev.tasks.quantity import UNCALIBRATED
 from eojev.tasks.state import StateWriter
 from eojev.tasks.task import Task
@@ -24,6 +24,7 @@ def chip_of(spec: SourceSpec, task: Task) -> Chip:
     check_two_pictures(spec, task, len(views))
     warn_of_no_outline(task)
     scenes = open_scenes(locations, [view.options for view in views])
+    check_order(task, scenes)
     for scene in scenes:
         warn_if_shrunk(scene)
     size = pixel_metres(scenes[0].grid) if scenes else None

@@ -99,9 +99,7 @@ def _print_answers(view: "RunView", name: str) -> None:
     counts = view.counts(name)
     total = sum(counts.values())
     if not total and not view.unanswered(name):
-        out.print(
-            f"{name}: no answers yet. Label chips with `eojev review --diverse`, then teach a head.", soft_wrap=True
-        )
+        out.print(f"{name}: no answers yet. `eojev review` teaches a head from your labels.", soft_wrap=True)
         return
     if len(counts) > MOST_OPTIONS_IN_FULL:
         counts = {option: count for option, count in counts.items() if count}

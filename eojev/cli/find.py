@@ -36,7 +36,7 @@ class WithLists(click.Command):
 @click.option("--top", default=50, show_default=True, type=click.IntRange(1), help="How many chips to find.")
 @options.output("As for export, but a .png is a contact sheet.", required=False)
 @click.option("--model", "-m", help="Where the run's model or encoder is, if it has moved.")
-@click.option("--source", multiple=True, callback=options.none_if_empty, help="Where the imagery is, if it has moved.")
+@options.moved_source
 def find(run: Path, output: Path | None, source: tuple[str, ...] | None, **query: Any) -> None:
     """Find the chips of a run that look like some examples, or that match some words. RUN comes first."""
     hits = eojev.open_run(run).find(**query)

@@ -91,6 +91,10 @@ policy = click.option("--policy", metavar="FILE", help="From `eojev calibrate`."
 encoder = click.option(
     "--encoder", metavar="NAME", help="A Hub id or a folder.  [default: the head's, else facebook/dinov2-small]"
 )
+moved_source = click.option(
+    "--source", multiple=True, callback=none_if_empty, help="Where the imagery is, if it moved or its URL expired."
+)
+one_question = click.option("--question", "-q", help="Only this question.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

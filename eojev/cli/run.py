@@ -80,7 +80,7 @@ def preview(sources: tuple[str, ...], task: str | None, output: Path, **settings
 @click.command()
 @options.run_folder
 @options.output("Its ending picks the format: .parquet, .gpkg, .geojson, .csv, .jsonl, .tif or .png.")
-@click.option("--question", "-q", help="Only this question.")
+@options.one_question
 def export(run: Path, output: Path, question: str | None) -> None:
     """Write a run's results in another format."""
     for path in eojev.open_run(run).export(output, question):

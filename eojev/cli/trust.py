@@ -18,13 +18,6 @@ Row = tuple[str, ...]
 
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 assume_random = click.option("--assume-random", is_flag=True, help="Labels with no draw column are a random sample.")
-moved_source = click.option(
-    "--source",
-    multiple=True,
-    callback=options.none_if_empty,
-    help="Where the imagery is, if it moved or its URL expired.",
-)
-one_question = click.option("--question", "-q", help="Only this question.")
 
 
 @click.command()
@@ -33,9 +26,9 @@ one_question = click.option("--question", "-q", help="Only this question.")
 @click.option("--uncertain", type=int, metavar="N", help="The answers that most need a person.")
 @click.option("--diverse", type=int, metavar="N", help="Chips of every kind, for teach.")
 @options.labels
-@one_question
+@options.one_question
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
-@moved_source
+@options.moved_source
 @options.output("The page's HTML file.  [default with a queue: review.html]", suffix=".html", required=False)
 @click.option("--port", type=click.IntRange(0, 65535), help="Of the workbench.  [default: a free one]")
 @click.option("--browser/--no-browser", default=True, help="Open the workbench in a browser.")
@@ -63,7 +56,7 @@ def review(run: Path, output: Path | None, browser: bool, **settings: Any) -> No
 @options.labels
 @options.as_json
 @options.output("An HTML report.", suffix=".html", required=False)
-@moved_source
+@options.moved_source
 def evaluate(run: Path, other: Path | None, labels: Files, as_json: bool, output: Path | None, source: Files) -> None:
     """Score a run's answers against labels. With OTHER, also compare two runs on the same chips."""
     from eojev.trust.metric_lines import metric_lines

@@ -31,7 +31,7 @@ from eojev.sources.vector_files import read_vectors
 from eojev.sources.vector_objects import vectors_of
 from eojev.sources.vectors import Vectors
 from eojev.sources.viewer import Viewer
-from eojev.sources.views import UNNAMED, View, check_two_pictures, pair_of, views_of, wants_pairs
+from eojev.sources.views import UNNAMED, View, check_order, check_two_pictures, pair_of, views_of, wants_pairs
 from eojev.tasks.task import Task
 
 # A few small footprints say little about how bright a scene is.
@@ -96,9 +96,7 @@ class SceneSource(Source):
     def _check(self, stack: SceneStack) -> None:
         if self.spec.max_cloud is not None and not any(scene.cloud_band for scene in stack.scenes):
             raise InputError(f"--max-cloud needs a cloud mask, and {stack.name} has no band SCL, QA_PIXEL or Fmask")
-        first, last = stack.dates[0], stack.dates[-1]
-        if self.task.presentation.goes_by_order and first and last and first > last:
-            raise InputError(f"the task takes the earlier picture first, and {first} comes after {last}")
+        check_order(self.task, stack.scenes)
 
     def _dates_of(self, stacks: np.ndarray) -> pa.Table:
         """The attributes of a run through time, for chips that lie in these stacks."""

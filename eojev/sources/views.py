@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from eojev.core.errors import InputError
 from eojev.imagery.options import RenderOptions
+from eojev.imagery.scene import Scene
 from eojev.sources.spec import ALL_VIEWS, SourceSpec
 from eojev.tasks.task import Task
 
@@ -88,3 +89,12 @@ def _sources_of(task: Task) -> list[str]:
 
 def _lateness(source: str) -> int:
     return source.lower().startswith(LATER_WORDS) - source.lower().startswith(EARLIER_WORDS)
+
+
+def check_order(task: Task, scenes: Sequence[Scene]) -> None:
+    """Of the scenes of a chip's pictures, as far as they record their dates."""
+    if not (task.presentation.goes_by_order and scenes):
+        return
+    first, last = scenes[0].product.date, scenes[-1].product.date
+    if first and last and first > last:
+        raise InputError(f"the task takes the earlier picture first, and {first} comes after {last}")

@@ -42,6 +42,7 @@ def stakes_of_starts(chips: np.ndarray, expected_errors: np.ndarray, max_error: 
     """
     rates = expected_errors / chips
     growth = chips * (rel_entr(rates, max_error) + rel_entr(1 - rates, 1 - max_error)) * (rates < max_error)
+    growth = np.maximum(growth, 0)  # Rounding can make it negative where the rate is just under the target.
     is_promising = growth >= PROMISING * growth.max()
     stakes = 0.4 / len(chips) + 0.5 * is_promising / is_promising.sum()
     stakes[-1] += 0.1

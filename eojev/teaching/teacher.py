@@ -52,6 +52,8 @@ def teach(
     runs = [open_run(run)] if isinstance(run, Results | str | os.PathLike) else list(map(open_run, run))
     if not runs:
         raise InputError("give at least one run")
+    if len({each.path.resolve() for each in runs}) < len(runs):
+        raise InputError("a run is given twice, so its chips would be tested on themselves")
     pool = Pool([_of_size(each, chip_size) for each in runs])
     labels_of_each = _labels_of_each(labels, len(runs))
     table = pool.joined([relabelled(each, own) for each, own in zip(runs, labels_of_each, strict=True)])

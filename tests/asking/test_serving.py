@@ -185,3 +185,16 @@ def test_another_address_needs_a_key_or_an_opt_out(monkeypatch):
     monkeypatch.delenv("EOJEV_API_KEY", raising=False)
     with pytest.raises(DecisionError, match="set EOJEV_API_KEY"):
         command("serve", "--host", "0.0.0.0")
+
+
+def test_a_model_that_only_chooses_and_a_head_with_no_model_are_served(matcher, encoder, tmp_path, monkeypatch):
+    scene = write_raster(tmp_path / "scene.tif", ground(16, 16))
+    labels = {f"r{row}_c{col}": ["red", "green"][col % 2] for row in range(4) for col in range(4)}
+    eojev.teach(eojev.run(scene, TASK, fast=True, encoder=encoder, tile=4), labels, features=["colour"]).save(
+        tmp_path / "head"
+    )
+    started = []
+    monkeypatch.setattr("uvicorn.Server.run", lambda server, sockets: started.append(server))
+    command("serve", "--port", 0, "--model", matcher)
+    command("serve", "--port", 0, "--head", tmp_path / "head")
+    assert len(started) == 2

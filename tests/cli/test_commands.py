@@ -8,7 +8,7 @@ import eojev
 from eojev.asking import models
 from tests.support.commands import command, real_command
 from tests.support.models import TASK, ChannelModel
-from tests.support.scenes import ground, write_raster
+from tests.support.scenes import ground, write_labels, write_raster
 
 
 @pytest.fixture
@@ -22,6 +22,41 @@ def test_help_and_import_do_not_load_heavy_packages():
     code = "import sys, eojev, eojev.cli; print(sorted({'torch', 'rasterio', 'numpy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
     assert "preview" in command("--help").output
+
+
+def test_a_d3_checkpoint_is_asked_without_the_slowest_imports(checkpoint):
+    slow = {"transformers", "torchvision", "torch._dynamo", "matplotlib", "sklearn"}
+    assert not slow & imported_by(["ask", eojev.sample(), "--noul", "Road?", "--model", checkpoint, "--device", "cpu"])
+
+
+def test_commands_with_no_model_do_not_import_torch(tmp_path):
+    scene = write_raster(tmp_path / "scene.tif", ground(32, 32))
+    run, head, policy = tmp_path / "run", tmp_path / "head.safetensors", tmp_path / "policy.json"
+    eojev.run(scene, TASK, model=ChannelModel(), tile=4, out=run)
+    chips = [(f"r{row}_c{col}", ["red", "green"][col % 2], "random") for row in range(8) for col in range(8)]
+    labels = ["--labels", write_labels(tmp_path / "labels.csv", chips)]
+    imported = imported_by(
+        ["preview", scene, "--tile", 4, "-t", "landcover", "-o", tmp_path / "chips.png"],
+        ["export", run, "-o", tmp_path / "a.geojson"],
+        ["find", run, "--like", "r0_c0"],
+        ["review", run, "--random", 5, "-o", tmp_path / "page.html"],
+        ["evaluate", run, *labels, "-o", tmp_path / "report.html"],
+        ["estimate", run, *labels],
+        ["calibrate", run, *labels, "-o", policy],
+        ["teach", run, *labels, "-o", head],
+        ["apply", run, "--head", head],
+    )
+    assert "eojev.jobs.applying" in imported
+    assert "torch" not in imported
+
+
+def imported_by(*commands):
+    words = [list(map(str, each)) for each in commands]
+    code = (
+        f"import sys, eojev.cli\nfor each in {words}: eojev.cli.app(each, standalone_mode=False)\nprint(*sys.modules)"
+    )
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    return set(printed.splitlines()[-1].split())
 
 
 def test_ask_prints_the_response_of_system_one(checkpoint, model, tmp_path):

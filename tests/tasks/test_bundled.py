@@ -5,6 +5,8 @@ import pytest
 
 import eojev
 from d3_runtime import DecisionError
+from eojev.asking.once import chip_of
+from eojev.sources.spec import SourceSpec
 from tests.support.models import ChannelModel
 from tests.support.scenes import chips_of, ground, pixel_box, write_raster
 
@@ -50,6 +52,8 @@ def test_damage_puts_the_earlier_picture_first_however_they_are_given(views, tmp
     assert digest({"after": views["post"], "before": views["pre"]}) == digest(dated[::-1]) == digest(views)
     with pytest.raises(DecisionError, match="2021-01-01 comes after 2020-01-01"):
         digest({"a": dated[1], "b": dated[0]})
+    with pytest.raises(DecisionError, match="2021-01-01 comes after 2020-01-01"):
+        chip_of(SourceSpec.parse(dated[::-1]), eojev.Task.load("damage"))
     with pytest.raises(DecisionError, match="compares two pictures"):
         digest(views["post"])
     with pytest.raises(DecisionError, match="needs --features"):

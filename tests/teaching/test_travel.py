@@ -64,6 +64,11 @@ def test_runs_that_differ_teach_no_head_together(options, message):
         eojev.teach([scene_run("a", ALL), scene_run("b", ALL, **options)])
 
 
+def test_a_run_is_not_taught_twice():
+    with pytest.raises(DecisionError, match="given twice"):
+        eojev.teach([scene_run("a", ALL)] * 2)
+
+
 def test_a_head_of_plain_chips_maps_a_scene_that_looks_alike(chips, caplog):
     head = eojev.teach(chips, features=["colour"])
     assert answers(sentinel("alike", head=head)) == truth_of(ALL)

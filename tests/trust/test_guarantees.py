@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom
 
-from eojev.stats.betting import BETS, evidence
+from eojev.stats.betting import BETS, evidence, stakes_of_starts
 from eojev.stats.threshold import Tally, certify, least_certifiable_error, more_labels_needed
 from eojev.trust.rules import conformal_rule
 from tests.support.simulation import TRIALS
@@ -124,3 +124,9 @@ def test_conformal_intervals_cover_and_need_nine_labels():
     ]
     assert np.mean(np.abs(rng.normal(size=(1000, 1))) <= 0.2 + np.array(margins)) == pytest.approx(0.9, abs=0.02)
     assert conformal_rule(np.zeros(5), np.ones(5), np.ones(5), 0.1).more_labels == 4
+
+
+def test_scores_right_at_the_target_still_get_their_stakes():
+    chips = np.arange(1.0, 500)
+    for rate in np.linspace(0.01 - 1e-16, 0.01, 20):
+        assert stakes_of_starts(chips, np.cumsum(np.full(len(chips), rate)), 0.01).sum() == pytest.approx(1)

@@ -113,6 +113,9 @@ class ChatModel(LocalModel):
     def forget(self) -> None:
         super().forget()
         self._grey_scores: LRUCache[Query, Logits] = LRUCache(REMEMBERED_GREY_SCORES)
+
+    def forget_pictures(self) -> None:
+        super().forget_pictures()
         self._openings = OpeningCache(2 * self.images.max_bytes)
 
     def _reply_scores(self, tree: TokenTree, images: Sequence[EncodedImage], openings: OpeningCache | None) -> Tensor:
