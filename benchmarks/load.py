@@ -9,20 +9,18 @@ import argparse
 import base64
 import io
 import itertools
-import re
-import subprocess
-import sys
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import numpy as np
 import psutil
 
 import eojev
 from benchmarks import measure
+from benchmarks.serving import CLIENTS, served
 
-CLIENTS, DISTINCT = 32, 64
+DISTINCT = 64
 
 
 def main() -> None:
@@ -37,6 +35,9 @@ def main() -> None:
     model = eojev.load(arguments.checkpoint)
     expected = np.array([[*each["answers"]["scene"]["probabilities"].values()] for each in model.decide(requests)])
 
+    bodies = [json.dumps(request).encode() for request in requests]
+    too_long = json.dumps(requests[0] | {"state": "a " * 40_000}).encode()
+
     def in_process() -> float:
         start, done = time.perf_counter(), 0
         while time.perf_counter() - start < arguments.seconds / 4:
@@ -49,37 +50,27 @@ def main() -> None:
             if (sent := time.perf_counter()) > start + arguments.seconds:
                 break
             # One request in a hundred is bad in a way that only the model finds.
-            too_long = {"state": "a " * 40_000} if turn % 100 == 99 else {}
-            reply = http.post("/v1/systemone", json=requests[turn % DISTINCT] | too_long)
-            got = [*reply.json()["answers"]["scene"]["probabilities"].values()] if reply.is_success else None
-            right = (
-                reply.status_code == 422
-                if too_long
-                else bool(got) and np.abs(expected - got).sum(1).argmin() == turn % DISTINCT
-            )
-            found.append((time.perf_counter() - sent, reply.status_code, right))
+            is_bad = turn % 100 == 99
+            status, reply = server.post(too_long if is_bad else bodies[turn % DISTINCT])
+            is_right = status == 422 if is_bad else status == 200 and picture_of(reply) == turn % DISTINCT
+            found.append((time.perf_counter() - sent, status, is_right))
         return found
 
-    command = [sys.executable, "-m", "eojev", "serve", "--port", "0", "--model", arguments.checkpoint]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server, ThreadPoolExecutor(CLIENTS) as pool:
-        try:
-            url = next(match[0] for line in server.stderr if (match := re.search(r"http://127\S+", line)))
-            http = httpx.Client(base_url=url, timeout=600, limits=httpx.Limits(max_keepalive_connections=CLIENTS))
-            # Both sides have then seen every image.
-            list(pool.map(lambda request: http.post("/v1/systemone", json=request), requests))
-            before, start, memory = in_process(), time.perf_counter(), []
-            running = pool.map(client, range(CLIENTS))
-            for _ in range(6):
-                time.sleep(arguments.seconds / 6)
-                memory.append(round(psutil.Process(server.pid).memory_info().rss / 2**20))
-            seconds, statuses, right = np.array([each for found in running for each in found]).T
-            served = np.sum(statuses == 200) / (time.perf_counter() - start)
-        finally:
-            server.terminate()
+    def picture_of(reply: bytes) -> int:
+        probabilities = [*json.loads(reply)["answers"]["scene"]["probabilities"].values()]
+        return np.abs(expected - probabilities).sum(1).argmin()
+
+    with served("--model", arguments.checkpoint) as server, ThreadPoolExecutor(CLIENTS) as pool:
+        server.post_all(bodies)  # Both sides have then seen every image.
+        before, start, memory = in_process(), time.perf_counter(), []
+        running = pool.map(client, range(CLIENTS))
+        for _ in range(6):
+            time.sleep(arguments.seconds / 6)
+            memory.append(round(psutil.Process(server.pid).memory_info().rss / 2**20))
+        seconds, statuses, right = np.array([each for found in running for each in found]).T
+        rate = np.sum(statuses == 200) / (time.perf_counter() - start)
     direct = (before + in_process()) / 2
-    print(
-        f"{measure.describe_machine()}\n{served:.1f} requests/s served, {direct:.1f} in process: {served / direct:.0%}"
-    )
+    print(f"{measure.describe_machine()}\n{rate:.1f} requests/s served, {direct:.1f} in process: {rate / direct:.0%}")
     print("p50 {:.2f} s, p99 {:.2f} s".format(*np.percentile(seconds, (50, 99))))
     print(f"{len(right)} sent, {sum(statuses == 422)} bad, {sum(statuses >= 500)} 5xx, {sum(right == 0)} wrong")
     print(f"the server's MiB: {memory}")

@@ -5,6 +5,7 @@ import multiprocessing
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -30,23 +31,31 @@ def _measured(function, *arguments) -> Measured:
     start = time.perf_counter()
     result = function(*arguments)
     seconds = time.perf_counter() - start
-    return Measured(result, seconds, _peak_mib("self"))
+    return Measured(result, seconds, peak_mib("self"))
 
 
 def command(*arguments) -> Measured:
-    """`eojev` as a user starts it. Its result is what it prints."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "eojev", *map(str, arguments)], stdout=subprocess.PIPE, text=True)
-    peak = 0.0
-    while process.poll() is None:
-        peak = max(peak, _peak_mib(process.pid))
-        time.sleep(0.02)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Measured(process.stdout.read(), time.perf_counter() - start, peak)
+    """`eojev` as a user starts it."""
+    return process(sys.executable, "-m", "eojev", *arguments)
 
 
-def _peak_mib(process: int | str) -> float:
+def process(*arguments) -> Measured:
+    """Its result is what it prints."""
+    with tempfile.TemporaryFile("w+") as printed:
+        start = time.perf_counter()
+        running = subprocess.Popen(list(map(str, arguments)), stdout=printed, stderr=subprocess.STDOUT)
+        peak = 0.0
+        while running.poll() is None:
+            peak = max(peak, peak_mib(running.pid))
+            time.sleep(0.02)
+        seconds = time.perf_counter() - start
+        printed.seek(0)
+        if running.returncode:
+            raise RuntimeError(f"{running.args} failed:\n{printed.read()}")
+        return Measured(printed.read(), seconds, peak)
+
+
+def peak_mib(process: int | str) -> float:
     """Not `ru_maxrss`, which a new process inherits from its parent. It is 0 for one that has just ended."""
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
     return int(found[1]) / 1024 if found else 0

@@ -1,6 +1,6 @@
 """Everything around the model, at full size, with the model stubbed out. Each case runs in a process of its own.
 
-python -m benchmarks.scale [granule] [table] [agbd] [cluster] [million]
+python -m benchmarks.scale [granule] [agbd] [cluster] [million]
 """
 
 import functools
@@ -12,17 +12,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 import psutil
-import pyarrow as pa
 import rasterio
-import shapely
 from affine import Affine
 
 import eojev
 from benchmarks.processes import alone
 from benchmarks.stub import Stub
 from eojev.jobs import execution
-from eojev.store.folder import RunFolder
-from eojev.store.table import answer_columns, with_values, write_parquet
 from tests.support.agbd import write_patches
 
 WATER = {"questions": {"water": {"type": "noul", "instructions": "Is there water?"}}}
@@ -78,46 +74,6 @@ def granule(work: Path) -> None:
             print(f"{side} px, {statistics=}: {rate:.0f} chips/s, {seconds:.1f} s with the maps, {peak:.0f} MiB")
 
 
-def write_million(work: Path) -> None:
-    small = eojev.run(write_granule(work / "sentinel2_l2a.tif", 64), "landcover", model=Stub, out=work / "run", tile=64)
-    rng = np.random.default_rng(0)
-    question, count = small.questions["cover"], 1_000_000
-    rows, cols = np.divmod(np.arange(count), 1000)
-    columns = answer_columns(question, rng.dirichlet(np.full(10, 0.3), count), "stub") | {
-        "id": [f"r{row}_c{col}" for row, col in zip(rows, cols, strict=True)],
-        "chip": np.arange(count),
-        "row": rows * 64,
-        "col": cols * 64,
-        "geometry": pa.array(
-            shapely.to_wkb(shapely.box(cols * 640, 5e6 - rows * 640 - 640, cols * 640 + 640, 5e6 - rows * 640))
-        ),
-    }
-    table = with_values(small.table.take(np.zeros(count, int)), np.arange(count), columns)
-    manifest = small.manifest.model_dump() | {"chips": count}
-    manifest["scenes"][0]["grid"] |= {"width": 64_000, "height": 64_000}
-    folder = RunFolder(small.path)
-    folder.write_manifest(type(small.manifest).model_validate(manifest))
-    write_parquet(table, folder.results_file, small.manifest.crs)
-    labels = pa.table({"id": table["id"], "cover": table["answer"].take(rng.permutation(count))})
-    labels.to_pandas().to_csv(work / "labels.csv", index=False)
-
-
-def export(work: Path, suffix: str) -> None:
-    eojev.open_run(work / "run").export(work / f"export{suffix}")
-
-
-def evaluate(work: Path) -> int:
-    return eojev.evaluate(work / "run", work / "labels.csv")["cover"]["labels"]
-
-
-def table(work: Path) -> None:
-    alone(write_million, work)
-    for suffix in (".parquet", ".gpkg", ".csv", ".jsonl", ".geojson", ".tif", ".png"):
-        print(f"a million rows to {suffix}: {alone(export, work, suffix)}", flush=True)
-    evaluated = alone(evaluate, work)
-    print(f"evaluate, {evaluated.result:,} labels from a CSV file: {evaluated}")
-
-
 def agbd(work: Path) -> None:
     with h5py.File(work / "agbd.h5", "w") as file:
         for tile in range(20):
@@ -146,7 +102,7 @@ def million(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (granule, table, agbd, cluster, million)}
+    cases = {case.__name__: case for case in (granule, agbd, cluster, million)}
     for name in sys.argv[1:] or cases:
         with tempfile.TemporaryDirectory() as scratch:
             cases[name](Path(scratch))

@@ -20,8 +20,7 @@ import psutil
 
 import eojev
 from benchmarks.granule import CHIPS_ACROSS, granule_layout
-from benchmarks.million import write_million
-from benchmarks.search import build_index
+from benchmarks.million import build_index, write_copies
 from eojev.store.folder import RunFolder
 from tests.support.browser import LAPTOP, chromium
 from tests.support.workbench import Client, current_chip, label_by_key, review_command
@@ -163,7 +162,7 @@ def granule(browser, truth: Truth, work: Path) -> None:
 def million(browser, truth: Truth, work: Path) -> None:
     run = work / "million"
     if not run.exists():
-        write_million(eojev.open_run(work / "granule"), RunFolder(run))
+        write_copies(eojev.open_run(work / "granule"), RunFolder(run))
         build_index(run)
     openings = []
     for _ in range(OPENINGS):

@@ -1,0 +1,1 @@
+"""Every feature through every interface. See `__main__.py`."""
