@@ -72,7 +72,7 @@ class Inputs:
         """A fast pass. The large one is the small one, laid side by side again and again."""
         if self.is_large:
             small = replace(self, is_large=False).run
-            return self.made("large", lambda path: _imported().write_large_run(small, path))
+            return self.made("large-sentinel2_l2a", lambda path: _imported().write_large_run(small, path))
         scene = self.scene(CHIP * CHIPS_ACROSS)
         return self.made("small", lambda path: eojev.run(scene, TASK, tile=CHIP, fast=True, out=path))
 

@@ -14,10 +14,10 @@ QUEUE = 100
 
 
 def read_features(inputs: Inputs):
-    import pyarrow.parquet as pq
+    import pyarrow as pa
 
     for file in sorted(inputs.run.glob("parts/features-*")):
-        table = pq.read_table(file)
+        table = pa.ipc.open_file(pa.memory_map(str(file))).read_all()
         widest = max(table.columns[1:], key=lambda column: column.type.list_size)
         yield widest.combine_chunks().flatten().to_numpy().reshape(len(table), -1)
 

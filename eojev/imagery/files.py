@@ -28,7 +28,7 @@ from d3_runtime import (
 from eojev.core.archives import Archive
 from eojev.core.digests import short_digest
 from eojev.core.text import decode_text
-from eojev.imagery import strips
+from eojev.imagery import decimation, strips
 from eojev.imagery.arrays import ArrayRaster
 from eojev.imagery.grid_record import GridRecord
 from eojev.imagery.handles import Handles
@@ -156,7 +156,10 @@ class FileRaster(Raster):
         return short_digest(f"{place} {self.header.dtype}".encode() + pixels.tobytes())
 
     def _stored(self, bands: Sequence[int], window: Window, shape: tuple[int, int]) -> np.ndarray:
-        if shape == (window.height, window.width) and strips.suits(self.header, window):
+        is_decimated = shape != (window.height, window.width)
+        if is_decimated and decimation.suits(self.header, window):
+            return decimation.read_in_pieces(self._read, self.header, bands, window, shape)
+        if not is_decimated and strips.suits(self.header, window):
             return strips.read_window(self.key, self._read, self.header, bands, window)
         return self._read(bands, window, shape)
 
