@@ -50,17 +50,17 @@ class Inputs:
     @property
     def tiny(self) -> Path:
         """A random checkpoint that is so quick that all the work around it shows."""
-        return self.made("tiny", _write_tiny)
+        return self.made("tiny", lambda path: _making().write_tiny(path))
 
     @property
     def task(self) -> Path:
-        return self.made("task.json", lambda path: _imported().write_json(path, TASK))
+        return self.made("task.json", lambda path: _making().write_json(path, TASK))
 
     def scene(self, side: int) -> Path:
-        return self.made(f"sentinel2_l2a_{side}.tif", lambda path: _imported().write_scene(path, side, self.seed))
+        return self.made(f"sentinel2_l2a_{side}.tif", lambda path: _making().write_scene(path, side, self.seed))
 
     def pictures(self, count: int) -> list[Path]:
-        folder = self.made(f"pictures-{count}", lambda path: _imported().write_pictures(path, count, self.seed))
+        folder = self.made(f"pictures-{count}", lambda path: _making().write_pictures(path, count, self.seed))
         return sorted(folder.glob("*/*.jpg"))
 
     @property
@@ -72,7 +72,7 @@ class Inputs:
         """A fast pass. The large one is the small one, laid side by side again and again."""
         if self.is_large:
             small = replace(self, is_large=False).run
-            return self.made("large-sentinel2_l2a", lambda path: _imported().write_large_run(small, path))
+            return self.made("large-sentinel2_l2a", lambda path: _making().write_large_run(small, path))
         scene = self.scene(CHIP * CHIPS_ACROSS)
         return self.made("small", lambda path: eojev.run(scene, TASK, tile=CHIP, fast=True, out=path))
 
@@ -80,7 +80,7 @@ class Inputs:
         """Of other chips for each draw, from the scene's vegetation index."""
         count = self.pick(150, 1_500)
         name = f"{self.run.name}-{draw}.csv"
-        return self.made(name, lambda path: _imported().write_labels(path, self, draw, count))
+        return self.made(name, lambda path: _making().write_labels(path, self, draw, count))
 
     @property
     def head(self) -> Path:
@@ -107,17 +107,16 @@ class Inputs:
     @property
     def table(self) -> Path:
         """A run with answers to export: 900 rows or a million."""
-        return self.made("million", _imported().write_million_rows) if self.is_large else self.taught
+        if not self.is_large:
+            return self.taught
+        return self.made("million", lambda path: _making().write_million_rows(path))
 
 
-def _imported() -> Any:
+def _making() -> Any:
+    """It imports torch and GDAL, which must not count against a peer."""
     from benchmarks.table import making
 
     return making
-
-
-def _write_tiny(path: Path) -> None:
-    _imported().write_tiny(path)
 
 
 def _linked(run: Path, path: Path) -> Path:

@@ -31,7 +31,7 @@ def reading_the_table(inputs: Inputs):
 
 def one_product(inputs: Inputs):
     """one product over the features"""
-    return lambda: [matrix @ matrix[:3].T for matrix in read_features(inputs)]
+    return lambda: [wide @ wide[:3].T for wide in (stored.astype("float32") for stored in read_features(inputs))]
 
 
 def scikit_learn(inputs: Inputs):
@@ -48,7 +48,7 @@ def scikit_learn(inputs: Inputs):
         ids = pd.read_parquet(inputs.run / "results.parquet", columns=["id"])["id"]
         features = np.concatenate(list(read_features(inputs)))[pd.Index(ids).get_indexer(labels["id"])]
         with warnings.catch_warnings(action="ignore"):
-            LogisticRegressionCV(Cs=5).fit(scale(features), labels["cover"])
+            LogisticRegressionCV(Cs=5).fit(scale(features.astype("float32")), labels["cover"])
 
     return fit
 

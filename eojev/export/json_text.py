@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +16,7 @@ MOST_THREADS = 8
 NEEDS_ESCAPING = r'["\\\x00-\x1f]'
 NULL = "null"
 
-Texts = pa.Array | str  # one for each row, or the same for all
+Texts: TypeAlias = pa.Array | str  # one for each row, or the same for all
 
 
 def of_value(value: object) -> str:

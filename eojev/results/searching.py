@@ -14,6 +14,7 @@ from eojev.asking.examples import example_chips, features_of_chips, features_of_
 from eojev.asking.loaders import ModelLike
 from eojev.core.errors import InputError
 from eojev.core.features import FeatureSpec
+from eojev.core.halves import as_float32
 from eojev.imagery.locations import is_remote
 from eojev.overlays.view import RunView
 from eojev.sources.inputs import SourceLike, absolute
@@ -102,7 +103,7 @@ def _by_text(view: RunView, text: str, top: int, model: ModelLike | None) -> Ran
     for block in store.blocks({spec: len(query)}):
         has_it = block.has([spec])
         chips.append(block.chips[has_it])
-        similarities.append(block.matrices[spec][has_it].astype(np.float32) @ query)
+        similarities.append(as_float32(block.matrices[spec][has_it]) @ query)
     if not sum(map(len, chips)):
         raise InputError("words describe one picture, and each chip of this run has several")
     return Ranking.of(np.concatenate(chips), np.concatenate(similarities), top)

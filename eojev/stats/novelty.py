@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eojev.core.halves import as_float32
+
 COMPONENTS = 64
 NEIGHBOURS = 10
 FOLDS = 5
@@ -68,7 +70,7 @@ class KnownChips(NamedTuple):
 
     def _standardised(self, features: np.ndarray) -> np.ndarray:
         """A missing value counts as the mean."""
-        standard = features.astype(np.float32)
+        standard = as_float32(features)
         standard -= self.mean
         standard /= self.scale
         np.copyto(standard, 0, where=np.isnan(standard))

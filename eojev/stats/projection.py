@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eojev.core.halves import as_float32
+
 DIMENSIONS = 128
 
 
@@ -27,7 +29,8 @@ class Projection(NamedTuple):
 
     def directions(self, x: np.ndarray) -> np.ndarray:
         """[rows, dimensions]"""
-        centred = np.subtract(x, self.mean, dtype=np.float32)
+        centred = as_float32(x)
+        centred -= self.mean
         return unit(np.nan_to_num(centred @ self.axes))
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from eojev.core.features import NETWORK_KINDS, FeatureSpec
 from eojev.core.giving_way import give_way
+from eojev.core.halves import as_float32
 from eojev.sources.chip import Chip
 from eojev.store.table import reading_a_part
 
@@ -49,7 +50,9 @@ class FeatureBlock:
 
     def joined(self, specs: Iterable[FeatureSpec]) -> np.ndarray:
         """Those features side by side, in a new float64 matrix."""
-        return np.concatenate([self.matrices[spec] for spec in specs], axis=1, dtype=float)
+        matrices = [self.matrices[spec] for spec in specs]
+        widened = [as_float32(matrix) if matrix.dtype == np.float16 else matrix for matrix in matrices]
+        return np.concatenate(widened, axis=1, dtype=float)
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,8 +38,8 @@ class Attention(nn.Module):
         keys_and_values = torch.stack([k, self.v_proj(x).view(heads)])
         if past is not None:
             keys_and_values = torch.cat([past, keys_and_values], dim=1)
-        by_head = [each.transpose(0, 1)[None] for each in (q, *keys_and_values)]
-        out = F.scaled_dot_product_attention(*by_head, attn_mask=context.sees, enable_gqa=True)
+        q, k, v = (each.transpose(0, 1)[None] for each in (q, *keys_and_values))
+        out = F.scaled_dot_product_attention(q, k, v, attn_mask=context.sees, enable_gqa=True)
         return self.o_proj(out[0].transpose(0, 1).flatten(1)), keys_and_values
 
 
