@@ -5,10 +5,11 @@ That is not always what tokenizer.json says: a class keeps the file's vocabulary
 two classes split Thai, Hindi and other text with combining marks differently.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
+from tokenizers.models import BPE
 
 from d3_runtime.checkpoints.checkpoint import Checkpoint
 from d3_runtime.protocol.errors import CheckpointError
@@ -44,9 +45,20 @@ def read_tokenizer(checkpoint: Checkpoint, default_class: str) -> Tokenizer:
         tokenizer = Tokenizer.from_file(str(file))
     except Exception as error:  # The Rust tokenizer raises bare Exceptions.
         raise CheckpointError(f"cannot read the tokenizer of {checkpoint.name}: {error}") from error
+    if not _is_complete_and_plain(tokenizer, settings):
+        return through_transformers(checkpoint, class_name)
     SPLITTERS[class_name](tokenizer, bool(settings.get("add_prefix_space")))
     tokenizer.model.ignore_merges = False
     return tokenizer
+
+
+def _is_complete_and_plain(tokenizer: Tokenizer, settings: Mapping[str, Any]) -> bool:
+    """Otherwise the class would add tokens to the file's, or change its model."""
+    model = tokenizer.model
+    if not isinstance(model, BPE) or model.dropout or model.unk_token or model.byte_fallback:
+        return False
+    in_the_file = {str(id_) for id_ in tokenizer.get_added_tokens_decoder()}
+    return in_the_file.issuperset(settings.get("added_tokens_decoder") or ())
 
 
 def through_transformers(checkpoint: Checkpoint, class_name: str) -> Tokenizer:

@@ -1,7 +1,6 @@
 """Columns as JSON text, a whole column at a time. Row by row in Python takes ten times as long."""
 
 import json
-import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, TypeAlias
@@ -10,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from d3_runtime import chunks_under
+from eojev.core.threads import local_threads
 
 ROWS_AT_ONCE = 10_000
-MOST_THREADS = 8
 NEEDS_ESCAPING = r'["\\\x00-\x1f]'
 NULL = "null"
 
@@ -86,7 +85,7 @@ def write_rows(
         all_in_one = pa.ListArray.from_arrays([0, len(rows)], text_of(rows))
         return pc.binary_join(all_in_one, between)[0].as_buffer()
 
-    threads = min(MOST_THREADS, os.cpu_count() or 1)
+    threads = local_threads()
     separator = b""
     with ThreadPoolExecutor(threads) as pool:
         for some in chunks_under(4 * threads, batches, lambda _: 1):

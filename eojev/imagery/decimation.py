@@ -6,7 +6,6 @@ it gets pieces that fit, on all cores.
 
 import itertools
 import math
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -14,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from rasterio.windows import Window
 
+from eojev.core.threads import local_threads
 from eojev.imagery.arrays import nearest
 from eojev.imagery.raster import Header
 
 LARGEST_READ_WHOLE = 20_000_000  # stored pixels
 PIECE_WIDTH, PIECE_PIXELS = 2_048, 2**20
-MOST_THREADS = 8
 
 Shape = tuple[int, int]
 Read = Callable[[Sequence[int], Window, Shape], np.ndarray]
@@ -49,7 +48,7 @@ def read_in_pieces(read: Read, header: Header, bands: Sequence[int], window: Win
         own = Window(across.stored_start, down.stored_start, across.stored_length, down.stored_length)
         return read(bands, own, (down.wanted, across.wanted))
 
-    pool = ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1), "eojev-decimate")
+    pool = ThreadPoolExecutor(local_threads(), "eojev-decimate")
     try:
         rows = [[pool.submit(read_piece, down, across) for across in acrosses] for down in downs]
         return np.block([[piece.result() for piece in row] for row in rows])

@@ -82,19 +82,24 @@ def open_scenes(images: Sequence[Any], options: Sequence[RenderOptions]) -> list
 
 def whole_picture(scene: Scene) -> np.ndarray:
     """RGB [height, width, 3]."""
+    _check_size(scene)
     raster = scene.shown[0].raster
     if isinstance(raster, ArrayRaster) and raster.photo is not None and scene.shows_as_it_is(raster):
         return raster.photo  # Its fill is black, and would be shown as black.
-    pixels, _ = whole_picture_and_mask(scene)
+    pixels, _ = scene.read(scene.grid)
     return pixels
 
 
 def whole_picture_and_mask(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    _check_size(scene)
+    return scene.read(scene.grid)
+
+
+def _check_size(scene: Scene) -> None:
     try:
         check_image_size(scene.grid.width, scene.grid.height, scene.product.name)
     except ImageError as error:
         raise ImageError(f"{error}. Map a whole scene in chips with `eojev run --tile`") from None
-    return scene.read(scene.grid)
 
 
 def warn_if_shrunk(scene: Scene) -> None:

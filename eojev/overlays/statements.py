@@ -45,7 +45,7 @@ def _of_success(rule: Rule, max_error: float, confidence: float) -> Iterator[str
     yield f"accepts about {rule.coverage:.0%} of the answers."
     yield (
         f"With {percent(confidence)} confidence, at most {percent(max_error)} of those are wrong ({rule.errors:,} of "
-        f"{rule.accepted_labels:,} accepted labels were; threshold {rule.threshold:.4f}{temperature})."
+        f"{rule.accepted_labels:,} accepted labels were; threshold {_below_one(rule.threshold)}{temperature})."
     )
 
 
@@ -68,3 +68,9 @@ def _of_weak_classes(rule: Rule, question: TaskQuestion) -> Iterator[str]:
     if rule.ruled_out:
         names = dict(zip(question.keys, option_names(question), strict=True))
         yield f"Mostly wrong in the audit, and never accepted: {', '.join(names[key] for key in rule.ruled_out)}."
+
+
+def _below_one(threshold: float) -> str:
+    """With four decimals, or as many more as keep it from looking like certainty."""
+    decimals = next((count for count in range(4, 12) if round(threshold, count) < 1), 4)
+    return f"{threshold:.{decimals}f}"

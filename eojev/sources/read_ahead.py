@@ -1,15 +1,14 @@
 """Reads and renders chips in threads, ahead of whatever uses them."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from d3_runtime import keep_freed_memory
+from eojev.core.threads import MOST_THREADS, local_threads
 from eojev.sources.base import Source
 from eojev.sources.chip import Chip
 
-MOST_THREADS = 8
 MOST_PIXELS_AHEAD = 32_000_000
 
 
@@ -28,7 +27,7 @@ def read_ahead(
 
 
 def _in_threads(source: Source, indices: Iterable[int], ahead: int, band_statistics: bool) -> Iterator[Chip]:
-    threads = MOST_THREADS if source.spec.is_remote else min(MOST_THREADS, os.cpu_count() or 1)
+    threads = MOST_THREADS if source.spec.is_remote else local_threads()
     groups = source.neighbours_among(map(int, indices))
     reads: deque[tuple[Future[list[Chip]], int]] = deque()  # each with its number of chips
     chip_pixels = 0  # not known until a chip has been read

@@ -94,6 +94,8 @@ class TileSource(SceneSource):
             return None
         if not all(scene.is_stored_on(around, scene.shown) for scene in stack.scenes):
             return None
+        if around == stack.grid:  # A picture that is read whole keeps its white border, and its tiles do not.
+            return None
         windows = map(tiling.window, rows, cols)
         return self.viewer.look_together(stack.scenes, around, list(zip(parts, windows, strict=True)), band_statistics)
 

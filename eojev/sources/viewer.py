@@ -22,6 +22,8 @@ from eojev.sources.views import View
 from eojev.tasks.state import StateWriter
 from eojev.tasks.task import Task
 
+MOST_VALUES_TOGETHER = 2**23  # Past this, as with hundreds of bands, each chip's bands are read alone.
+
 Part = tuple[slice, slice]  # rows and columns
 
 
@@ -126,7 +128,8 @@ class Viewer:
             return looks
         statistics = statistics_of_chips([looks[at].pictures for at in shown], [looks[at].valid for at in shown])
         for feature, scene in self._wanted(scenes, band_statistics).items():
-            if scene.is_stored_on(around, scene.measured.values()):
+            fits_in_memory = len(scene.measured) * whole.valid.size <= MOST_VALUES_TOGETHER
+            if fits_in_memory and scene.is_stored_on(around, scene.measured.values()):
                 values = scene.measurements(around)
                 bands = np.concatenate([values[:, *parts[at][0]] for at in shown])
                 for own, moments in zip(statistics, mean_and_deviation(bands).reshape(len(shown), -1), strict=True):

@@ -11,7 +11,8 @@ from PIL import Image
 
 import eojev
 from d3_runtime import ImageError
-from eojev.imagery.whole import read_request_images
+from eojev.imagery.options import RenderOptions
+from eojev.imagery.whole import open_scenes, read_request_images, whole_picture
 from tests.support.scenes import NORTH_UP, chips_of, ground, write_raster
 
 RGB = ground(40, 60)
@@ -204,3 +205,11 @@ def test_uploaded_bytes_cannot_refer_to_other_files(tmp_path):
         read_request_images([vrt.encode()])
     (tmp_path / "own.vrt").write_text(vrt)
     assert np.array_equal(pixels(tmp_path / "own.vrt")[0], RGB[0])
+
+
+@pytest.mark.parametrize("options", [{}, {"bands": "3,2,1"}, {"range": (0, 100)}])
+def test_a_photo_that_is_handed_on_is_what_rendering_would_give(options):
+    pixels = np.random.default_rng(0).integers(0, 256, (3, 300, 260), np.uint8)
+    pixels[:, :40], pixels[:, -40:] = 0, 255
+    (scene,) = open_scenes([pixels], [RenderOptions.parse(options)])
+    assert np.array_equal(whole_picture(scene), scene.read(scene.grid)[0])

@@ -1,5 +1,6 @@
 """A run that is slow enough to kill: slow_run.py SCENE FOLDER [SCHEDULER]"""
 
+import signal
 import sys
 
 import eojev
@@ -13,5 +14,6 @@ def load():
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
     saving.SECONDS_PER_PART = 0.03
     eojev.run(sys.argv[1], TASK, model=load, out=sys.argv[2], tile=8, scheduler=next(iter(sys.argv[3:]), None))

@@ -67,6 +67,14 @@ def test_tiles_are_the_same_together_as_alone(tmp_path, monkeypatch, make, strid
         np.testing.assert_equal(comparable(chip), comparable(source.read(index, band_statistics=True)))
 
 
+def test_a_white_border_is_fill_also_where_one_group_is_the_whole_picture(tmp_path):
+    pixels = ground(256, 512)
+    pixels[:, :, :100] = 255
+    photo = write_raster(tmp_path / "a.tif", pixels, crs=None)
+    source = open_source(SourceSpec.parse(photo, tile=256), Task.load(TASK))
+    assert [chip.valid_fraction for chip in source.read_together([0, 1])] == [156 / 256, 1]
+
+
 def comparable(chip):
     features = {feature.name: values for feature, values in chip.features.items()}
     return vars(chip) | {"features": features, "geometry": chip.geometry.wkb}

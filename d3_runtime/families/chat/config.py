@@ -30,7 +30,10 @@ class TextConfig(_Frozen):
         10_000.0, validation_alias=AliasChoices(AliasPath("rope_parameters", "rope_theta"), "rope_theta")
     )
     rope_type: Literal["default"] | None = Field(
-        None, validation_alias=AliasChoices(AliasPath("rope_parameters", "rope_type"), "rope_scaling")
+        None,
+        validation_alias=AliasChoices(
+            AliasPath("rope_parameters", "rope_type"), AliasPath("rope_scaling", "rope_type"), "rope_scaling"
+        ),
     )
 
     @property

@@ -39,7 +39,9 @@ class Attention(nn.Module):
         if past is not None:
             keys_and_values = torch.cat([past, keys_and_values], dim=1)
         q, k, v = (each.transpose(0, 1)[None] for each in (q, *keys_and_values))
-        out = F.scaled_dot_product_attention(q, k, v, attn_mask=context.sees, enable_gqa=True)
+        # A GPU's fused kernels do not take a mask together with shared heads.
+        k, v = (each.repeat_interleave(q.shape[1] // each.shape[1], dim=1) for each in (k, v))
+        out = F.scaled_dot_product_attention(q, k, v, attn_mask=context.sees)
         return self.o_proj(out[0].transpose(0, 1).flatten(1)), keys_and_values
 
 

@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import numpy as np
 import pytest
 
@@ -53,6 +56,15 @@ def test_our_reading_of_a_tokenizer_is_that_of_transformers(request, fixture, cl
     for text in ("".join(rng.choice(pieces, 40)) for _ in range(200)):
         own, theirs = (each.encode(text, add_special_tokens=False) for each in (ours, stock))
         assert (own.ids, own.offsets) == (theirs.ids, theirs.offsets)
+
+
+def test_a_token_that_only_the_tokenizer_s_config_lists_is_known(smolvlm, tmp_path):
+    for file in smolvlm.checkpoint.folder.glob("*.json"):
+        shutil.copyfile(file, tmp_path / file.name)
+    settings = json.loads((tmp_path / "tokenizer_config.json").read_text())
+    settings["added_tokens_decoder"]["49280"] = {"content": "<extra>", "special": True}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    assert Vocabulary(Checkpoint.find(tmp_path), "GPT2Tokenizer").control("<extra>") == 49280
 
 
 def test_the_tokenizer_is_the_class_that_the_checkpoint_names(model, checkpoint, tmp_path):
