@@ -1,8 +1,13 @@
-"""Matrix products through oneDNN. Torch sends float32 ones to MKL, which does not use AVX-512 on AMD processors."""
+"""Matrix products through the library that suits the processor.
+
+Torch sends float32 ones to MKL, which does not use AVX-512 on AMD processors, so with AVX-512 they go to oneDNN. With
+AVX2 alone, MKL is faster by up to a fifth.
+"""
 
 import functools
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from d3_runtime.kernels import plain
@@ -16,9 +21,15 @@ def has_onednn() -> bool:
 
 
 @functools.cache
+def prefers_onednn() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" or not torch.backends.mkl.is_available()
+
+
+@functools.cache
 def has_bfloat16_units() -> bool:
     # oneDNN also says yes for any AVX-512, where it only emulates them. It says no if held to older instructions.
-    return has_onednn() and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    is_usable = has_onednn() and prefers_onednn()
+    return is_usable and torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def product_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -27,8 +38,9 @@ def product_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def pack(weight: Tensor, dtype: torch.dtype) -> Tensor:
-    """A copy in the layout that oneDNN multiplies from, which it would otherwise make for every product."""
-    return torch.ops.mkldnn._reorder_linear_weight(weight.to(product_dtype(dtype)), USUAL_ROWS)
+    """In the dtype that is multiplied and, for oneDNN, in the layout that it would otherwise make for every product."""
+    weight = weight.to(product_dtype(dtype))
+    return torch.ops.mkldnn._reorder_linear_weight(weight, USUAL_ROWS) if prefers_onednn() else weight
 
 
 def linear(x: Tensor, weight: Matrix, bias: Tensor | None) -> Tensor:
@@ -43,4 +55,6 @@ def linear(x: Tensor, weight: Matrix, bias: Tensor | None) -> Tensor:
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if not prefers_onednn():
+        return F.linear(x, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
