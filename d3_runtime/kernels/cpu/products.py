@@ -1,7 +1,8 @@
 """Matrix products through the library that suits the processor.
 
 Torch sends float32 ones to MKL, which does not use AVX-512 on AMD processors, so with AVX-512 they go to oneDNN. With
-AVX2 alone, MKL is faster by up to a fifth.
+AVX2 alone, MKL is faster by up to a fifth on a long pass, and oneDNN by up to a half on a short one. A matrix then
+stays unpacked, so that both can read it.
 """
 
 import functools
@@ -14,6 +15,7 @@ from d3_runtime.kernels import plain
 from d3_runtime.kernels.int8 import Int8Matrix, Matrix
 
 USUAL_ROWS = 256  # of the input. oneDNN takes it as a hint for a packed matrix's layout, which then serves any number.
+FEWEST_ROWS_FOR_MKL = 200
 
 
 def has_onednn() -> bool:
@@ -55,6 +57,6 @@ def linear(x: Tensor, weight: Matrix, bias: Tensor | None) -> Tensor:
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if not prefers_onednn():
+    if not prefers_onednn() and x.numel() >= FEWEST_ROWS_FOR_MKL * x.shape[-1]:
         return F.linear(x, weight, bias)
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")

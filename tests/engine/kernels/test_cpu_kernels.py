@@ -99,7 +99,10 @@ def test_expanding_in_blocks_equals_expanding_at_once(linear, outputs):
 @needs_onednn
 @pytest.mark.parametrize("rows", [1, 255, 700])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_a_packed_matrix_serves_any_number_of_rows(rows, dtype):
+@pytest.mark.parametrize("prefers_onednn", [False, True])
+def test_a_packed_matrix_serves_any_number_of_rows(monkeypatch, rows, dtype, prefers_onednn):
+    products.has_bfloat16_units()  # It is remembered, and must be that of this machine.
+    monkeypatch.setattr(products, "prefers_onednn", lambda: prefers_onednn)
     torch.manual_seed(0)
     x, weight = torch.randn(rows, 100).to(dtype), torch.randn(70, 100).bfloat16()
     got = products.linear(x, products.pack(weight, dtype), None)
