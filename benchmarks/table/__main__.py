@@ -3,7 +3,7 @@
     python -m benchmarks.table WORK [FEATURE ...]
 
 It needs the extra `bench`. The inputs are made in WORK, where they take 3 GB, and are kept for the next time. Another
-folder gets other inputs. With all features it takes about twenty minutes on two cores.
+folder gets other inputs. With all features it takes about 25 minutes on two cores.
 """
 
 import argparse

@@ -118,7 +118,6 @@ class Resident(ABC):
 
     def _load(self, placement: Placement) -> None:
         name = self.checkpoint.name
-        keep_freed_memory()
         try:
             with placement.current():
                 self.network = self._loaded_network(placement)
@@ -128,6 +127,7 @@ class Resident(ABC):
             if not is_out_of_memory(error):
                 raise
             raise CheckpointError(f"the weights of {name} do not fit in the memory of {placement.device}") from None
+        keep_freed_memory()
         self.placement = placement
         self.arithmetic = placement.arithmetic
         self.budget = self._new_budget(placement)
