@@ -45,7 +45,7 @@ def _of_success(rule: Rule, max_error: float, confidence: float) -> Iterator[str
     yield f"accepts about {rule.coverage:.0%} of the answers."
     yield (
         f"With {percent(confidence)} confidence, at most {percent(max_error)} of those are wrong ({rule.errors:,} of "
-        f"{rule.accepted_labels:,} accepted labels were; threshold {_below_one(rule.threshold)}{temperature})."
+        f"{rule.accepted_labels:,} accepted labels were; threshold {_below_one(rule.threshold or 0)}{temperature})."
     )
 
 
